@@ -1,0 +1,47 @@
+package sluice
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrClosed is returned by a [Limiter] that was closed.
+	ErrClosed = errors.New("sluice: the limiter is closed")
+	// ErrQueueFull is returned when [Config.MaxWaiting] calls already wait.
+	ErrQueueFull = errors.New("sluice: too many calls are waiting; send fewer at once or raise MaxWaiting")
+	// ErrBadRequest is returned for a [Request] whose token counts are out of range.
+	ErrBadRequest = errors.New("sluice: a request's token counts must be between 0 and 10^15")
+)
+
+// A LimitError reports a limit that cannot be read or enforced.
+type LimitError struct {
+	Limit string // as it was given
+	Err   error
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf(`invalid limit %q: %v; limits look like "10/s", "5/s burst 10", "250k tokens/m" or "16 concurrent"`, e.Limit, e.Err)
+}
+
+func (e *LimitError) Unwrap() error { return e.Err }
+
+// A TooLargeError reports a call that no amount of waiting would admit.
+type TooLargeError struct {
+	Limit Limit
+	Cost  int // in the limit's unit
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("sluice: a cost of %d can never fit the limit %v; shorten the prompt, lower the output cap or raise the limit", e.Cost, e.Limit)
+}
+
+// A WaitError reports a call that would have to wait longer than
+// [Config.MaxWait]. The call was not charged.
+type WaitError struct {
+	Hold Hold
+}
+
+func (e *WaitError) Error() string {
+	return fmt.Sprintf("sluice: %v, which is longer than the longest wait allowed", e.Hold)
+}

@@ -1,0 +1,80 @@
+package sluice
+
+import "time"
+
+// Feedback is what a provider's reply says about its quota. An adaptive
+// [Limiter] learns from it through [Permit.Report]. Package sluicehttp does
+// this for HTTP APIs; use it directly only for another protocol.
+type Feedback struct {
+	Outcome Outcome
+	// RetryAfter is the wait that a refusal asks for, or zero.
+	RetryAfter time.Duration
+	Readings   []Reading
+}
+
+// An Outcome says how the provider treated a call.
+type Outcome uint8
+
+// The outcomes of a call.
+const (
+	Accepted   Outcome = iota // it was served, or rejected on its merits
+	Failed                    // it went wrong in a way that says nothing about load
+	Throttled                 // a rate limit refused it
+	Overloaded                // the server had no room for it
+	TimedOut                  // the server took it and did not answer in time
+	Down                      // it failed, as all calls now do
+)
+
+// A Reading is what a header or a refusal says about one limit.
+type Reading struct {
+	Unit Unit
+	N    int
+	Per  time.Duration
+	// Assumed marks a period that the provider did not state. Reset may overrule it.
+	Assumed bool
+	// Window marks a limit that is thought to be counted in windows rather
+	// than refilled continuously. Reset may overrule it.
+	Window bool
+
+	// Used is how much of N was spent when the call arrived, or -1 if unknown.
+	// It includes the call itself unless that was refused.
+	Used int
+	// Rounding is how far Used may be from the truth in either direction.
+	Rounding int
+
+	// Reset is the time from the call's arrival until all of N is free, or zero if unknown.
+	Reset time.Duration
+	// Wait is the time until the refused call would fit this limit, or zero if unknown.
+	Wait time.Duration
+	// Resolution is how far Reset and Wait may be from the truth.
+	Resolution time.Duration
+
+	// Refusing marks the limit that a refusal names as its cause.
+	Refusing bool
+}
+
+// Charging says what a provider takes from a token limit for a call. The zero
+// value, prompt and cap held and the unused part given back, is the one to
+// assume when nothing is known.
+type Charging struct {
+	Basis Basis `json:"basis"`
+	// Kept is set if the charge stays as it is when the real usage is known.
+	Kept bool `json:"kept"`
+}
+
+// A Basis is what a provider holds when it admits a call.
+type Basis uint8
+
+// The amounts that providers hold.
+const (
+	PromptAndCap Basis = iota // the prompt plus the output cap
+	PromptOrCap               // the larger of the two
+	PromptOnly                // the cap plays no part
+)
+
+var basisNames = [...]string{"prompt + cap", "larger of prompt and cap", "prompt only"}
+
+func (b Basis) String() string { return name(basisNames[:], b) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (b Basis) MarshalText() ([]byte, error) { return []byte(b.String()), nil }

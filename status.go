@@ -1,0 +1,127 @@
+package sluice
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Snapshot describes a [Limiter] at one moment.
+type Snapshot struct {
+	Account string `json:"account"`
+	// Waiting counts this limiter's waiting calls.
+	Waiting int `json:"waiting"`
+	// InFlight counts the open permits of all who share the account.
+	InFlight int `json:"in_flight"`
+	// Hold is what keeps the first waiting call back.
+	Hold Hold `json:"hold,omitzero"`
+	// Limits lists declared limits first, then learned ones by model.
+	Limits []LimitStatus `json:"limits"`
+	// Models lists, by name, the models that have waiting calls or that
+	// something was learned about.
+	Models []ModelStatus `json:"models"`
+}
+
+// A LimitStatus describes one limit in a [Snapshot].
+type LimitStatus struct {
+	Limit  Limit  `json:"limit"`
+	Source Source `json:"source"`
+	// Remaining is what could be spent now. For a per-user limit it is what a
+	// new user could spend.
+	Remaining int `json:"remaining"`
+	// Share is the part, from 0 to 1, of what the limit has offered that was
+	// spent, counted from when a limiter last joined the account.
+	Share float64 `json:"share"`
+}
+
+// A ModelStatus describes one model in a [Snapshot].
+type ModelStatus struct {
+	Name     string `json:"name"`
+	Waiting  int    `json:"waiting"`
+	InFlight int    `json:"in_flight"`
+	// Hold is what keeps the model's first waiting call back or, if none
+	// waits, a pause that is in force.
+	Hold Hold `json:"hold,omitzero"`
+	// Charging is how the provider is now believed to charge.
+	Charging Charging `json:"charging"`
+	// MeanOutput is the recent length of an answer, in tokens.
+	MeanOutput int `json:"mean_output"`
+}
+
+// A Source says how a limit is known.
+type Source uint8
+
+// The sources of a limit.
+const (
+	Declared    Source = iota // given in [Config.Limits]
+	FromHeaders               // stated by the provider with its answers
+	FromRefusal               // stated by the provider when it refused a call
+	Probed                    // inferred from refusals that state nothing
+)
+
+var sourceNames = [...]string{"declared", "headers", "refusal", "probed"}
+
+func (s Source) String() string { return name(sourceNames[:], s) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (s Source) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// A Hold says why a call cannot go now. The zero value means that it can.
+type Hold struct {
+	Cause Cause `json:"cause"`
+	// Limit and Source are set if the cause is [AtLimit], and for a pause whose
+	// limit the provider named.
+	Limit  Limit  `json:"limit,omitzero"`
+	Source Source `json:"source"`
+	// Wait is how long the hold lasts unless a permit ends or a limit changes
+	// first. It is zero if only such an event can end the hold.
+	Wait time.Duration `json:"wait_ns"`
+}
+
+// A Cause is the kind of a [Hold].
+type Cause uint8
+
+// The causes of a [Hold].
+const (
+	NotHeld   Cause = iota
+	AtLimit         // a limit has no room
+	Paused          // the provider refused a call
+	Outage          // the provider is failing; single calls test it
+	Ramping         // the rate is still rising towards the limits
+	Yielding        // a call of another process goes first
+	StoreDown       // the shared store cannot be reached
+)
+
+var causeNames = [...]string{"none", "limit", "paused", "outage", "ramping", "yielding", "store"}
+
+func (c Cause) String() string { return name(causeNames[:], c) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (c Cause) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// String describes the hold in a clause fit to show to a person.
+func (h Hold) String() string {
+	var text string
+	switch h.Cause {
+	case NotHeld:
+		return "nothing holds calls back"
+	case AtLimit:
+		text = fmt.Sprintf("at the limit %v (%v)", h.Limit, h.Source)
+	case Paused:
+		text = "paused by the provider"
+		if h.Limit.N > 0 {
+			text += fmt.Sprintf(" at its limit %v", h.Limit)
+		}
+	case Outage:
+		text = "the provider is failing; probing with one call"
+	case Ramping:
+		text = "speeding up"
+	case Yielding:
+		text = "calls of another process go first"
+	case StoreDown:
+		text = "the shared store cannot be reached"
+	}
+	if h.Wait >= time.Second {
+		text += fmt.Sprintf(", %v to go", h.Wait.Round(time.Second))
+	}
+	return text
+}
