@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/filestore"
+	"github.com/sluice/sluice/redisstore"
+	"github.com/sluice/sluice/sluicehttp"
+)
+
+// quotaFlags are the flags of every command that sends calls.
+type quotaFlags struct {
+	limits  limitsFlag
+	store   storeFlag
+	account string
+	maxWait time.Duration
+}
+
+// register adds the flags to cmd. maxWait is the command's default for --max-wait.
+func (q *quotaFlags) register(cmd *cobra.Command, maxWait time.Duration) {
+	flags := cmd.Flags()
+	flags.Var(&q.limits, "limit", "a limit to obey besides those learned, such as 10/s, '250k tokens/m' or '16 concurrent' (repeatable)")
+	q.store.register(cmd)
+	flags.StringVar(&q.account, "account", "", "count all API keys for a provider as one account of this `name`")
+	flags.DurationVar(&q.maxWait, "max-wait", maxWait, "longest single pause or outage to sit out")
+}
+
+// transport opens the store and returns a transport that uses it. The caller
+// may set further fields before the first call, and must call done at the end.
+func (q *quotaFlags) transport() (t *sluicehttp.Transport, done func() error, err error) {
+	if q.maxWait <= 0 {
+		return nil, nil, usagef("--max-wait must be positive, such as 30s or 2h")
+	}
+	store, closeStore, err := q.store.open()
+	if err != nil {
+		return nil, nil, err
+	}
+	t = &sluicehttp.Transport{Limits: q.limits, Store: store, Account: q.account, MaxWait: q.maxWait, Logger: slog.Default()}
+	return t, func() error { return errors.Join(t.Close(), closeStore()) }, nil
+}
+
+// limitsFlag collects the values of a repeated --limit.
+type limitsFlag []sluice.Limit
+
+func (f *limitsFlag) Set(text string) error {
+	limit, err := sluice.ParseLimit(text)
+	if err == nil {
+		*f = append(*f, limit)
+	}
+	return err
+}
+
+func (f *limitsFlag) String() string {
+	texts := make([]string, len(*f))
+	for i, limit := range *f {
+		texts[i] = limit.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+func (*limitsFlag) Type() string { return "limit" }
+
+// storeFlag is the value of --store.
+type storeFlag string
+
+const memoryStore storeFlag = "memory"
+
+func (f *storeFlag) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar((*string)(f), "store", "",
+		"the `store` that shares the quota: memory, or a redis:// URL (default: a file that this user's processes share)")
+}
+
+// open returns the store, which is nil for memory, and the function that closes it.
+func (f storeFlag) open() (store sluice.Store, done func() error, err error) {
+	switch {
+	case f == memoryStore:
+		return nil, func() error { return nil }, nil
+	case f == "":
+		dir, err := filestore.DefaultDir()
+		if err != nil {
+			return nil, nil, noFileStore(err)
+		}
+		files, err := filestore.Open(dir, slog.Default())
+		if err != nil {
+			return nil, nil, noFileStore(err)
+		}
+		return files, func() error { return nil }, nil
+	case strings.Contains(string(f), "://"):
+		redis, err := redisstore.Open(string(f))
+		if err != nil {
+			return nil, nil, usagef("--store: %w", err)
+		}
+		return redis, redis.Close, nil
+	}
+	// The value is not repeated: a mistyped URL may hold a password.
+	return nil, nil, usagef("--store must be memory or a redis:// URL")
+}
+
+func noFileStore(err error) error {
+	return withHint(fmt.Errorf("cannot open the shared quota: %w", err), "--store memory runs without sharing it")
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+// The rules for everything that the commands say: results go to standard
+// output and the rest to standard error. A message starts with "sluice: " and
+// a lower-case letter, and a hint on the next line names what to try. Commands
+// return errors; only main exits.
+
+// The exit statuses.
+const (
+	exitUnexpected  = 1
+	exitUsage       = 2 // wrong usage or unreadable input; nothing was sent
+	exitFailedRows  = 3 // finished, with rows in the dead-letter queue
+	exitStopped     = 4 // stopped with rows pending
+	exitInterrupted = 130
+)
+
+// An exitError ends the program with a status other than exitUnexpected. With
+// no err it does so silently.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprint("exit status ", e.status)
+	}
+	return e.err.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+// usageError marks err, if it is not nil, as the user's mistake.
+func usageError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &exitError{exitUsage, err}
+}
+
+func usagef(format string, args ...any) error {
+	return usageError(fmt.Errorf(format, args...))
+}
+
+// withHint adds a line that says what to do about err.
+func withHint(err error, format string, args ...any) error {
+	return fmt.Errorf("%w\nhint: %s", err, fmt.Sprintf(format, args...))
+}
+
+// report prints err and returns the exit status that goes with it.
+func report(w io.Writer, err error) int {
+	if err == nil {
+		return 0
+	}
+	exit, known := errors.AsType[*exitError](err)
+	if !known {
+		exit = &exitError{exitUnexpected, err}
+	}
+	if exit.err != nil {
+		fmt.Fprintln(w, "sluice:", printable(strings.TrimPrefix(err.Error(), "sluice: ")))
+	}
+	return exit.status
+}
+
+// notef tells the user something that is not an error.
+func notef(format string, args ...any) {
+	fmt.Fprintln(stderr, "sluice:", printable(fmt.Sprintf(format, args...)))
+}
+
+// printable keeps text from files and providers from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+func newLogger(w io.Writer, verbose bool) *slog.Logger {
+	level := slog.LevelInfo
+	if verbose {
+		level = slog.LevelDebug
+	}
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+}
+
+// stderr carries all messages and logs.
+var stderr = &console{w: os.Stderr}
+
+// A console is a writer that a live display can take over, so that messages
+// appear above the display instead of through it.
+type console struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (c *console) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.w.Write(p)
+}
+
+func (c *console) redirect(w io.Writer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.w = w
+}
