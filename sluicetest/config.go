@@ -1,0 +1,188 @@
+package sluicetest
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice"
+)
+
+// Config describes a simulated provider. The zero value has no limits, no
+// latency and no faults.
+type Config struct {
+	// Dialect chooses the rate-limit headers and the error bodies.
+	Dialect Dialect
+	// Limits are charged together or not at all. A refusal charges nothing.
+	Limits []Limit
+	// Charging says what a call takes from the limits on tokens.
+	Charging Charging
+	// Refund corrects a call's charge to its real usage when the call ends.
+	// Without it, a cap that was charged stays charged.
+	Refund bool
+	// NoRetryAfter keeps the wait out of refusals, both headers and body.
+	NoRetryAfter bool
+	// BusyStatus refuses a call for which a [sluice.InFlight] limit has no
+	// room. The default is 503.
+	BusyStatus int
+
+	// Seed fixes latencies, output lengths, jitter and faults.
+	Seed uint64
+	// MinLatency and MaxLatency bound the time from a call's arrival to the
+	// end of its reply, which is the same each time for one prompt. A stream
+	// is spread over it. A maximum below the minimum is raised to it.
+	MinLatency, MaxLatency time.Duration
+	// Jitter is the longest that a call takes to arrive after it was sent.
+	Jitter time.Duration
+	// MinOutput and MaxOutput bound the tokens in an answer in the same way.
+	// No answer is shorter than 5 tokens, unless the caller's cap cuts it.
+	MinOutput, MaxOutput int
+	// Gzip compresses replies to requests that accept it.
+	Gzip bool
+
+	// Key, if set, is required of every call: as a bearer token, in the
+	// header Api-Key, X-Api-Key or X-Goog-Api-Key, or as ?key=.
+	Key string
+	// Faults gives the share of admitted calls, from 0 to 1, that suffer each fault.
+	Faults map[Fault]float64
+	// Outages are planned in advance; see also [Provider.SetOutage].
+	Outages []Outage
+	// Script, if set, is asked about each call that the limits admit. It is
+	// called concurrently, and the call is in flight while it runs.
+	Script func(Call) Reply
+
+	// Record keeps what [Provider.Arrivals] and [Provider.Served] report.
+	// With Record or Script, memory grows with the number of calls.
+	Record bool
+}
+
+// A Limit is one that the provider enforces. It is a sliding window unless it
+// has a Burst, is Fixed, or counts [sluice.InFlight], which has no period.
+// Most real providers use a bucket whose Burst is N.
+//
+// Headers state N whatever the period, so to look like a real provider, use
+// that provider's periods.
+type Limit struct {
+	N    int
+	Unit sluice.Unit
+	Per  time.Duration
+
+	// Burst makes a token bucket of this size, which refills at N per Per.
+	Burst int
+	// Fixed makes a counter that restarts every Per. Phase is how far the
+	// first window has already run when the provider starts.
+	Fixed bool
+	Phase time.Duration
+
+	// Spent is used up at the instant when the limit starts to apply.
+	Spent int
+	// Hidden keeps the limit out of headers. A refusal may still name it.
+	Hidden bool
+
+	// Model restricts the limit to one model, and PerModel gives each model a
+	// limit of this size. With neither, it covers the whole account.
+	Model    string
+	PerModel bool
+}
+
+// capacity is the largest charge that can ever fit.
+func (l Limit) capacity() int {
+	if l.Burst > 0 {
+		return l.Burst
+	}
+	return l.N
+}
+
+func (l Limit) validate() error {
+	switch {
+	case l.Unit > sluice.InFlight:
+		return errors.New("unknown unit")
+	case l.N < 1 || l.Burst < 0 || l.Spent < 0 || l.Phase < 0:
+		return errors.New("the amount must be positive, and no field negative")
+	case l.Unit == sluice.InFlight && (l.Per != 0 || l.Burst != 0 || l.Fixed || l.Spent != 0):
+		return errors.New("a limit on calls in flight takes only an amount")
+	case l.Unit != sluice.InFlight && l.Per <= 0:
+		return errors.New("the period must be positive")
+	case l.Fixed && l.Burst > 0:
+		return errors.New("a fixed window has no burst")
+	}
+	return nil
+}
+
+func mustBeValid(limits []Limit) {
+	for _, l := range limits {
+		if err := l.validate(); err != nil {
+			panic(fmt.Sprintf("sluicetest: limit %+v: %v", l, err))
+		}
+	}
+}
+
+// Charging is a rule for what a call takes from a limit on [sluice.Tokens].
+// A limit on input always takes the prompt. A limit on output takes the cap
+// under the rules that count it, and otherwise the output when the call ends.
+type Charging uint8
+
+// The charging rules.
+const (
+	// AsDialect is PromptPlusCap for Groq, Azure and Cerebras, LargerOfTwo for
+	// OpenAI, PromptOnly for Gemini, and AsGenerated for the rest.
+	AsDialect     Charging = iota
+	PromptPlusCap          // the prompt and the output cap; with no cap, AsGenerated
+	LargerOfTwo            // the larger of the prompt and the cap
+	PromptOnly             // the prompt
+	AsGenerated            // the prompt, and the output when the call ends, even into debt
+)
+
+// A Fault is a way for an admitted call to fail. The call takes its usual time
+// and is charged as one that generated nothing.
+type Fault uint8
+
+// The faults.
+const (
+	ServerError Fault = iota + 1 // status 500
+	Dropped                      // the connection closes with no reply
+	Truncated                    // the connection closes halfway through the body or stream
+	Empty                        // status 200 with no choices, content or candidates
+	ErrorIn200                   // status 200 with an error object, or an error event in a stream
+	HTML                         // status 200 with a gateway's web page
+)
+
+// An Outage turns away every call for a span, timed from [New].
+type Outage struct {
+	From, For time.Duration
+	Status    int // default 503; no wait is named, even with 429
+}
+
+// A Call is what [Config.Script] is told about a request.
+type Call struct {
+	Model string
+	// Prompt is the text of the last user message, or the inputs to embed, one
+	// on each line. On a path that is no known API it is the body or, if there
+	// is none, the path and query.
+	Prompt string
+	// MaxTokens is the output cap, or 0.
+	MaxTokens int
+	// Try is 1 for the first admitted call with this prompt, 2 for the next.
+	Try int
+
+	Request *http.Request // its body has been read into Body
+	Body    string
+}
+
+// A Reply is what [Config.Script] asks for. The zero value is the usual reply.
+type Reply struct {
+	// Status and Body, if either is set, make the whole reply, with no
+	// rate-limit headers. The default status is 200. The call is charged as one
+	// that generated nothing.
+	Status int
+	Body   string
+	// Header adds or replaces headers.
+	Header http.Header
+	// Text replaces the answer. It is counted and cut at the cap as usual.
+	Text string
+	// Fault makes the call fail.
+	Fault Fault
+	// Delay replaces the latency.
+	Delay time.Duration
+}

@@ -1,0 +1,50 @@
+package sluicetest_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/sluicetest"
+)
+
+func Example() {
+	provider := sluicetest.New(sluicetest.Config{
+		Dialect: sluicetest.OpenAI,
+		Limits:  []sluicetest.Limit{{N: 2, Unit: sluice.Requests, Per: time.Hour}},
+	})
+	client := &http.Client{Transport: provider} // no call leaves the process
+
+	for range 3 {
+		resp, err := client.Post("http://provider.test/v1/chat/completions", "application/json",
+			strings.NewReader(`{"model":"small","messages":[{"role":"user","content":"Hello"}]}`))
+		if err != nil {
+			log.Fatal(err)
+		}
+		resp.Body.Close()
+		fmt.Printf("%s, %s left\n", resp.Status, resp.Header.Get("X-Ratelimit-Remaining-Requests"))
+	}
+	stats := provider.Stats()
+	fmt.Println(stats.Served, "served,", stats.Refused, "refused")
+	// Output:
+	// 200 OK, 1 left
+	// 200 OK, 0 left
+	// 429 Too Many Requests, 0 left
+	// 2 served, 1 refused
+}
+
+func ExampleProvider_Ideal() {
+	provider := sluicetest.New(sluicetest.Config{
+		Limits:     []sluicetest.Limit{{N: 30, Unit: sluice.Requests, Per: time.Minute, Burst: 30}},
+		MinLatency: time.Second,
+	})
+	var prompts []string
+	for i := range 100 {
+		prompts = append(prompts, fmt.Sprint("Classify review ", i))
+	}
+	fmt.Println(provider.Ideal("small", 256, prompts))
+	// Output: 2m21s <nil>
+}

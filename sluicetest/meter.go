@@ -1,0 +1,173 @@
+package sluicetest
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice"
+)
+
+// A meter is the state of one limit for one model, or for the account.
+type meter struct {
+	Limit
+	shape
+}
+
+// A shape counts what has been used of a limit, which may change between
+// calls. Times are offsets from the provider's start and never go backwards.
+type shape interface {
+	// used brings the count up to now. It comes before the other methods.
+	used(l *Limit, now time.Duration) int
+	// until returns how long the count takes to fall to target, from above it.
+	until(l *Limit, now time.Duration, target int) time.Duration
+	charge(now time.Duration, n int)
+	// refund gives back part of a charge that was made at the given time.
+	refund(at time.Duration, n int)
+}
+
+func newMeter(l Limit, since time.Duration) *meter {
+	m := &meter{Limit: l}
+	switch {
+	case l.Unit == sluice.InFlight:
+		m.shape = new(slots)
+	case l.Burst > 0:
+		m.shape = new(bucket)
+	case l.Fixed:
+		m.shape = &fixed{start: -l.Phase}
+	default:
+		m.shape = new(sliding)
+	}
+	m.adjust(since, since, l.Spent)
+	return m
+}
+
+// left is negative when the limit is in debt.
+func (m *meter) left(now time.Duration) int {
+	return m.capacity() - m.used(&m.Limit, now)
+}
+
+// wait returns how long it takes for n to fit, if nothing else happens.
+func (m *meter) wait(now time.Duration, n int) time.Duration {
+	if m.left(now) >= n {
+		return 0
+	}
+	return m.until(&m.Limit, now, m.capacity()-n)
+}
+
+// adjust charges n now or, if n is negative, reduces the charge made at at.
+func (m *meter) adjust(now, at time.Duration, n int) {
+	m.used(&m.Limit, now)
+	if n > 0 {
+		m.charge(now, n)
+	} else if n < 0 {
+		m.refund(at, -n)
+	}
+}
+
+type bucket struct {
+	drawn float64
+	at    time.Duration
+}
+
+// slack absorbs rounding, so that a call that comes exactly on time fits.
+const slack = 1e-6
+
+func (b *bucket) used(l *Limit, now time.Duration) int {
+	b.drawn = max(0, b.drawn-float64(now-b.at)*float64(l.N)/float64(l.Per))
+	b.at = now
+	return int(math.Ceil(b.drawn - slack))
+}
+
+func (b *bucket) until(l *Limit, _ time.Duration, target int) time.Duration {
+	ns := (b.drawn - float64(target)) * float64(l.Per) / float64(l.N)
+	return max(1, time.Duration(math.Ceil(ns-1e-3)))
+}
+
+func (b *bucket) charge(_ time.Duration, n int) { b.drawn += float64(n) }
+func (b *bucket) refund(_ time.Duration, n int) { b.drawn = max(0, b.drawn-float64(n)) }
+
+type sliding struct {
+	log []entry // oldest first, one for each instant
+	sum int
+}
+
+type entry struct {
+	at time.Duration
+	n  int
+}
+
+func (s *sliding) used(l *Limit, now time.Duration) int {
+	for len(s.log) > 0 && s.log[0].at+l.Per <= now {
+		s.sum -= s.log[0].n
+		s.log = s.log[1:]
+	}
+	return s.sum
+}
+
+func (s *sliding) until(l *Limit, now time.Duration, target int) time.Duration {
+	i := len(s.log) - 1
+	if target > 0 { // every reply asks about 0, which must not cost a walk
+		i = 0
+		for sum := s.sum - s.log[0].n; sum > target; sum -= s.log[i].n {
+			i++
+		}
+	}
+	return s.log[i].at + l.Per - now
+}
+
+func (s *sliding) charge(now time.Duration, n int) {
+	s.sum += n
+	if last := len(s.log) - 1; last >= 0 && s.log[last].at == now {
+		s.log[last].n += n
+		return
+	}
+	s.log = append(s.log, entry{now, n})
+}
+
+func (s *sliding) refund(at time.Duration, n int) {
+	i, found := slices.BinarySearchFunc(s.log, at, func(e entry, at time.Duration) int { return cmp.Compare(e.at, at) })
+	if !found {
+		return
+	}
+	s.log[i].n -= n
+	s.sum -= n
+	for len(s.log) > 0 && s.log[len(s.log)-1].n == 0 { // until relies on the last entry counting
+		s.log = s.log[:len(s.log)-1]
+	}
+}
+
+type fixed struct {
+	start time.Duration
+	sum   int
+}
+
+func (f *fixed) used(l *Limit, now time.Duration) int {
+	if age := now - f.start; age >= l.Per {
+		f.start, f.sum = now-age%l.Per, 0
+	}
+	return f.sum
+}
+
+func (f *fixed) until(l *Limit, now time.Duration, _ int) time.Duration {
+	return f.start + l.Per - now
+}
+
+func (f *fixed) charge(_ time.Duration, n int) { f.sum += n }
+
+func (f *fixed) refund(at time.Duration, n int) {
+	if at >= f.start {
+		f.sum -= n
+	}
+}
+
+type slots struct{ taken int }
+
+// forever is the wait for a slot: only the end of a call frees one.
+const forever = time.Duration(math.MaxInt64 / 2)
+
+func (s *slots) used(*Limit, time.Duration) int                 { return s.taken }
+func (s *slots) until(*Limit, time.Duration, int) time.Duration { return forever }
+func (s *slots) charge(_ time.Duration, n int)                  { s.taken += n }
+func (s *slots) refund(_ time.Duration, n int)                  { s.taken -= n }
