@@ -1,0 +1,185 @@
+package table
+
+import (
+	"errors"
+	"io"
+	"strings"
+)
+
+// A dialect says how a line is split into fields.
+type dialect struct {
+	separator byte
+	spaced    bool // spaces after a separator are no part of a value
+}
+
+// wholeLine is the separator of a file with one column. Valid UTF-8 never holds it.
+const wholeLine = 0xff
+
+// A record is the fields of one row, and what its quotes showed.
+//
+// encoding/csv cannot take its place: when strict it refuses 27" screen, and
+// when lazy it lets an unclosed quote swallow the rows below.
+type record struct {
+	cells   []Cell
+	span    int  // how many lines it covers
+	opened  int  // the first field that covers several lines, if span > 1
+	escaped bool // it has a doubled quote in a quoted field
+	bare    bool // it has a quote in an unquoted field
+}
+
+// A splitter splits the row that starts some lines ahead, consuming nothing.
+type splitter struct {
+	dialect
+	record
+	text    *lines
+	first   int    // the row's first line, as an argument to text.peek
+	maxSpan int    // the most lines that it may cover
+	size    int    // its bytes so far
+	rest    string // what is left of the current line, with its line end
+}
+
+func (s *splitter) split(first int) (err error) {
+	s.first, s.record = first, record{cells: s.cells[:0], span: 1}
+	if s.rest, err = s.text.peek(first); err != nil {
+		return err
+	}
+	s.size = len(s.rest)
+	hasQuote := strings.IndexByte(s.rest, '"') >= 0
+	for {
+		if len(s.cells) == maxColumns {
+			return tooManyColumns(s.text.number + first)
+		}
+		value, quoted := "", false
+		if hasQuote && strings.HasPrefix(s.rest, `"`) {
+			if value, quoted, err = s.quoted(); err != nil {
+				return err
+			}
+		}
+		end := strings.IndexByte(s.rest, s.separator)
+		if !quoted {
+			if end >= 0 {
+				value = s.rest[:end]
+			} else {
+				value = chomp(s.rest)
+			}
+			s.bare = s.bare || hasQuote && strings.Contains(value, `"`)
+		}
+		s.cells = append(s.cells, Cell{Text, value})
+		if end < 0 {
+			return nil
+		}
+		if s.rest = s.rest[end+1:]; s.spaced {
+			s.rest = strings.TrimLeft(s.rest, " ")
+		}
+	}
+}
+
+// quoted reads a field that starts with a quote. It reports false, and reads
+// nothing, if the quote is part of the text, as in: "Great" it is not.
+func (s *splitter) quoted() (value string, ok bool, err error) {
+	var built strings.Builder
+	rest, opening := s.rest[1:], s.span
+	for {
+		i := strings.IndexByte(rest, '"')
+		switch {
+		case i < 0:
+			built.WriteString(rest)
+			if rest, err = s.nextLine(opening); err != nil {
+				return "", false, err
+			}
+		case strings.HasPrefix(rest[i+1:], `"`):
+			built.WriteString(rest[:i+1])
+			rest = rest[i+2:]
+		case s.endsField(rest[i+1:]):
+			if s.rest = rest[i+1:]; built.Len() == 0 {
+				return rest[:i], true, nil
+			}
+			built.WriteString(rest[:i])
+			s.escaped = s.escaped || strings.Contains(built.String(), `"`)
+			return built.String(), true, nil
+		case s.span == opening:
+			return "", false, nil
+		default:
+			return "", false, s.unclosed(opening)
+		}
+	}
+}
+
+func (s *splitter) endsField(rest string) bool {
+	rest = strings.TrimLeft(rest, " ")
+	return rest == "" || rest[0] == s.separator || rest[0] <= '\r' && chomp(rest) == ""
+}
+
+// nextLine extends the row by a line, for a quote that opened on the row's
+// line number opening.
+func (s *splitter) nextLine(opening int) (string, error) {
+	line, err := s.text.peek(s.first + s.span)
+	if s.size += len(line); errors.Is(err, io.EOF) || s.span == s.maxSpan {
+		return "", s.unclosed(opening)
+	}
+	if s.size > maxRowBytes {
+		return "", fault(ErrQuote, s.lineOf(opening), quoteRemedy, "a quote opens here and is not closed within %d MiB", maxRowBytes>>20)
+	}
+	if s.span == 1 {
+		s.opened = len(s.cells)
+	}
+	s.span++
+	return line, err
+}
+
+const quoteRemedy = `close it, or if it is part of the text, put the field in quotes and double it ("")`
+
+func (s *splitter) unclosed(opening int) error {
+	return fault(ErrQuote, s.lineOf(opening), quoteRemedy, "a quote opens here and is never closed")
+}
+
+// lineOf returns the number in the file of the row's nth line.
+func (s *splitter) lineOf(n int) int { return s.text.number + s.first + n - 1 }
+
+// rowsInside counts the later lines of a record that are shaped like rows of
+// width fields, if most of them are. Such a record is valid CSV, but more likely
+// an unclosed quote that met a later row's own, such as the one in 27".
+func (s *splitter) rowsInside(width int) int {
+	separator := string([]byte{s.separator})
+	fields := func(n int) []string {
+		line, _ := s.text.peek(s.first + n) // split has read it
+		return strings.SplitN(chomp(line), separator, maxColumns+1)
+	}
+	model := fields(0)
+	if width < 2 || s.opened >= width || len(model) < width {
+		return 0
+	}
+	// The open field may hold separators, so count later columns from the end.
+	model = append(model[:s.opened+1], model[len(model)-(width-s.opened-1):]...)
+
+	rows, others := 0, 0
+	for n := 1; n < s.span; n++ {
+		switch line := fields(n); {
+		case len(line) == width && s.alike(line, model):
+			rows++
+		case len(line) > 1 || !isBlank(line[0]):
+			others++
+		}
+	}
+	if rows <= others {
+		return 0
+	}
+	return rows
+}
+
+// alike reports whether two lines have numbers in the same columns, and
+// separators that are not followed by a space as a comma in a sentence is.
+func (s *splitter) alike(a, b []string) bool {
+	for i := range a {
+		if i > 0 && (strings.HasPrefix(a[i], " ") != s.spaced || strings.HasPrefix(b[i], " ") != s.spaced) {
+			return false
+		}
+		x, y := strings.Trim(a[i], ` "`), strings.Trim(b[i], ` "`)
+		// In two columns, an empty one is a sentence that ends in a comma.
+		optional := len(a) > 2 && (x == "" || y == "")
+		if i != s.opened && !optional && (isNumber(x) != isNumber(y) || (x == "") != (y == "")) {
+			return false
+		}
+	}
+	return true
+}
