@@ -1,0 +1,198 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/waitq"
+)
+
+// A verb is one of the three ways to ask for admission.
+type verb uint8
+
+const (
+	try verb = iota
+	wait
+	acquire
+)
+
+var errRefused = errors.New("refused") // never leaves Allow
+
+// A ticket is a call that could not be decided on the spot.
+type ticket struct {
+	place  waitq.Waiter[*ticket]
+	verb   verb
+	call   ledger.Call
+	permit uint64
+	// The outcome is written once, under the limiter's lock; then done is closed.
+	decided bool
+	err     error
+	done    chan struct{}
+}
+
+// admit is the one path to a decision. It returns the permit's number.
+func (l *Limiter) admit(ctx context.Context, now int64, r *Request, v verb) (permit uint64, err error) {
+	if !r.valid() {
+		return 0, ErrBadRequest
+	}
+	if v != try && ctx.Err() != nil {
+		return 0, ctx.Err()
+	}
+	call := r.call(l.config.Adaptive)
+	l.mu.Lock()
+	if v == acquire {
+		l.permits++
+		permit = l.permits
+	}
+	if l.shared == nil && l.queue.Len() == 0 && !l.closed {
+		h := l.ledger.Admit(now, ledger.Permit{Member: l.member, ID: permit}, &call)
+		if h.Cause == ledger.NotHeld {
+			l.mu.Unlock()
+			return permit, nil
+		}
+		if v == try {
+			l.empty.note(l.ledger.Now, r, &h)
+			l.mu.Unlock()
+			return 0, errRefused
+		}
+	}
+	t := &ticket{verb: v, call: call, permit: permit, done: make(chan struct{})}
+	t.place = waitq.Waiter[*ticket]{Value: t, Model: r.Model, User: r.User, Priority: r.Priority}
+	l.enqueue(t)
+	l.mu.Unlock()
+	return permit, l.await(ctx, t)
+}
+
+func (l *Limiter) enqueue(t *ticket) {
+	if h := l.ledger.Oversize(l.limits, &t.call); l.closed {
+		l.finish(t, ErrClosed)
+	} else if h.Cause == ledger.TooLarge {
+		l.finish(t, tooLarge(&h))
+	} else if l.shared != nil && t.verb == try {
+		l.tryShared(t)
+	} else {
+		l.queue.Push(&t.place)
+		l.dispatch()
+	}
+	full := l.config.MaxWaiting > 0 && l.waiting() > l.config.MaxWaiting
+	if t.place.Queued() && (t.verb == try || full) {
+		l.finish(t, ErrQueueFull)
+		l.dispatch()
+	}
+}
+
+func (l *Limiter) await(ctx context.Context, t *ticket) error {
+	select {
+	case <-t.done:
+		return t.err
+	case <-ctx.Done():
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !t.decided { // a grant that won the race stands
+		l.finish(t, ctx.Err())
+		l.dispatch()
+	}
+	return t.err
+}
+
+// finish decides a ticket, unless that has been done.
+func (l *Limiter) finish(t *ticket, err error) {
+	if t.place.Queued() {
+		l.queue.Remove(&t.place)
+	}
+	if !t.decided {
+		t.decided, t.err = true, err
+		close(t.done)
+	}
+}
+
+// dispatch admits waiting calls in turn while they fit, and sets the timer for
+// the next. It runs after every event that can let a call go.
+func (l *Limiter) dispatch() {
+	if l.shared != nil {
+		l.kick()
+		return
+	}
+	now, wakeAt := l.now(), int64(waitq.Never)
+	for w := l.queue.Next(now); w != nil; w = l.queue.Next(now) {
+		t := w.Value
+		h := l.ledger.Admit(now, ledger.Permit{Member: l.member, ID: t.permit}, &t.call)
+		if h.Cause == ledger.NotHeld {
+			l.queue.Take(w, l.ledger.Weight(&t.call))
+			l.finish(t, nil)
+			continue
+		}
+		retryAt := int64(waitq.Never)
+		if h.Retry > 0 {
+			retryAt = now + h.Retry
+		}
+		if l.holdBack(t, &h, retryAt) {
+			wakeAt = retryAt
+			break
+		}
+	}
+	l.arm(min(wakeAt, l.queue.WakeAt()))
+}
+
+// holdBack deals with a queued ticket that the ledger refused, and reports
+// whether all other calls must stay behind it.
+func (l *Limiter) holdBack(t *ticket, h *ledger.Hold, retryAt int64) (blocksAll bool) {
+	switch {
+	case h.Cause == ledger.TooLarge:
+		l.finish(t, tooLarge(h))
+	case l.config.MaxWait > 0 && h.Wait > int64(l.config.MaxWait):
+		l.finish(t, &WaitError{fromHold(h)})
+	case h.Scope == ledger.UserScope:
+		l.queue.ParkUser(&t.place, retryAt)
+	case h.Scope == ledger.ModelScope:
+		l.queue.ParkModel(&t.place, retryAt)
+	default:
+		return true
+	}
+	return false
+}
+
+// arm sets the limiter's one timer.
+func (l *Limiter) arm(at int64) {
+	if at == l.timerAt {
+		return
+	}
+	switch l.timerAt = at; {
+	case at == waitq.Never:
+		l.timer.Stop()
+	case l.timer == nil:
+		l.timer = time.AfterFunc(time.Duration(at-l.now()), l.onTimer)
+	default:
+		l.timer.Reset(time.Duration(at - l.now()))
+	}
+}
+
+func (l *Limiter) onTimer() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.timerAt = waitq.Never
+	if l.shared != nil {
+		l.shared.due = true
+	}
+	l.dispatch()
+}
+
+// submit changes the ledger, here or through the store, and lets waiting calls
+// see the result.
+func (l *Limiter) submit(op *ledger.Op) {
+	switch {
+	case l.closed:
+		return
+	case l.shared != nil:
+		l.shared.outbox = append(l.shared.outbox, *op)
+	default:
+		l.empty.clear()
+		if l.ledger.Apply(l.now(), l.member, op); l.queue.Len() == 0 {
+			return
+		}
+	}
+	l.dispatch()
+}

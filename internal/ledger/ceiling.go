@@ -1,0 +1,42 @@
+package ledger
+
+// A ceiling is a count that refusals have shown to be the most that a provider
+// allows. Now and then it tries more, in steps that double while they succeed.
+// The zero value is no ceiling.
+type ceiling struct {
+	N int64
+	// Step is the size of the trial in progress, if any.
+	Step int64
+	// The next trial begins after Patience calls, of which Calm were accepted.
+	Calm, Patience int64
+}
+
+func (c *ceiling) set(n int64) { *c = ceiling{N: max(n, 1), Patience: max(n, 8)} }
+
+func (c *ceiling) allows() int64 { return c.N + c.Step }
+
+// accepted notes a call that was accepted as the nth.
+func (c *ceiling) accepted(nth int64) {
+	switch {
+	case c.N == 0:
+	case c.Step > 0 && nth > c.N:
+		if c.Step -= nth - c.N; c.Step <= 0 {
+			c.Calm = min(2*c.Calm, nth) // during a trial, the size of its last step
+			c.Step = c.Calm
+		}
+		c.N, c.Patience = nth, max(nth, 8)
+	case c.Step == 0:
+		if c.Calm++; c.Calm >= c.Patience {
+			c.Step, c.Calm = 1, 1
+		}
+	}
+}
+
+// refused reports whether a call that was refused as the nth was a trial.
+func (c *ceiling) refused(nth int64) bool {
+	if c.N == 0 || nth <= c.N {
+		return false
+	}
+	c.Step, c.Calm, c.Patience = 0, 0, min(2*c.Patience, max(512, 4*c.N))
+	return true
+}

@@ -1,0 +1,90 @@
+package ledger
+
+// Charging is a provider's rule for what a call takes from a token limit.
+type Charging struct {
+	Basis Basis
+	Kept  bool
+}
+
+// A Basis is what a provider holds on admission.
+type Basis uint8
+
+// The bases.
+const (
+	PromptAndCap Basis = iota
+	PromptOrCap
+	PromptOnly
+)
+
+// rules lists every way to charge.
+var rules = [...]Charging{
+	{PromptAndCap, false}, {PromptAndCap, true},
+	{PromptOrCap, false}, {PromptOrCap, true},
+	{PromptOnly, false}, {PromptOnly, true},
+}
+
+// held is what the provider takes when a call arrives.
+func (c Charging) held(input, limit int64) amounts {
+	if c.Basis == PromptOnly {
+		limit = 0
+	}
+	a := amountsOf(input, limit)
+	if c.Basis == PromptOrCap {
+		a[Tokens] = max(input, limit)
+	}
+	return a
+}
+
+// final is what the provider has taken once the call has ended.
+func (c Charging) final(input, limit, output int64) amounts {
+	if !c.Kept {
+		return amountsOf(input, output)
+	}
+	a := c.held(input, limit)
+	a[OutputTokens] = max(a[OutputTokens], output)
+	return a
+}
+
+// firstOutput is the length that an answer is taken to have until one is seen.
+const firstOutput = 256
+
+// An estimator corrects a model's input estimates and predicts its output.
+type estimator struct {
+	Samples int64
+	// Guessed and Real are decaying totals of input tokens.
+	Guessed, Real float64
+	Output        float64
+}
+
+func (e *estimator) input(guess int64) int64 {
+	if e.Guessed == 0 {
+		return guess
+	}
+	return int64(float64(guess)*e.Real/e.Guessed + 0.5)
+}
+
+// output is the expected length of an answer with the given cap, or none.
+func (e *estimator) output(limit int64) int64 {
+	mean := int64(e.Output + 0.5)
+	if e.Samples == 0 {
+		mean = firstOutput
+	}
+	if limit > 0 {
+		return min(mean, limit)
+	}
+	return mean
+}
+
+// doubt is the share by which a total of many estimates may be wrong.
+func (e *estimator) doubt() float64 { return 0.02 + 1/float64(3+e.Samples) }
+
+func (e *estimator) learn(c *Call, u Usage) {
+	e.Samples++
+	const memory = 64
+	if guess := float64(c.Input); guess > 0 && u.Input > 0 {
+		// One odd report, such as a cached prompt, must not move the scale far.
+		e.Guessed += guess - e.Guessed/memory
+		e.Real += min(max(float64(u.Input), guess/4), guess*4) - e.Real/memory
+	}
+	e.Output += (float64(min(u.Output, max(c.Output, 1<<16))) - e.Output) / float64(min(e.Samples, memory))
+}

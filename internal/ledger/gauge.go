@@ -1,0 +1,231 @@
+package ledger
+
+import "slices"
+
+const (
+	// milli is the scale of a gauge's meters. At 3 calls a minute, a whole call
+	// of rounding would cost 20 seconds.
+	milli = 1000
+	// benefitOfDoubt is the longest that a limit which never refused a call may
+	// stop all calls. One bad header must not stall a job for a day.
+	benefitOfDoubt = minute + 5*second
+)
+
+// A gauge mirrors a limit that the provider stated.
+//
+// How a provider charges tokens is not known for sure, so a gauge keeps one
+// view for each rule. Readings correct all of them, and the one that needs the
+// least correction is believed.
+type gauge struct {
+	ID     uint64
+	Unit   Unit
+	N      int64
+	Shape  shape
+	Source Source
+	Seen   int64
+	Tally  tally
+
+	Views []view
+	Best  int
+	// Born is the serial of the last call admitted before the gauge existed,
+	// and Newest that of the latest call whose reading was used.
+	Born, Newest uint64
+	NewestAt     int64
+	Rounding     int64
+
+	// Scare is extra headroom after a refusal, as of ScareAt.
+	Scare   float64
+	ScareAt int64
+	// Confirmed is set once it has refused a call. Until then, Doubted is the
+	// serial of a call that was let through to test it, at DoubtedAt.
+	Confirmed bool
+	Doubted   uint64
+	DoubtedAt int64
+	// At ClearAt a window drops what it counted up to ClearUpTo.
+	ClearAt, ClearUpTo int64
+}
+
+// A mark is what each view of a gauge had spent when it admitted a call, less
+// the corrections that it had received by then.
+type mark struct {
+	Gauge uint64
+	Used  [len(rules)]int64
+	// Calm is when the first charge in a window may expire.
+	Calm int64
+	// Read is set if the call's reading showed what the provider charged for it.
+	Read bool
+}
+
+func (g *gauge) markOf(f *flight) *mark {
+	for i := range f.Trace.Marks {
+		if f.Trace.Marks[i].Gauge == g.ID {
+			return &f.Trace.Marks[i]
+		}
+	}
+	return nil
+}
+
+func (g *gauge) rule() Charging { return g.Views[g.Best].Rule }
+
+func (g *gauge) expires() int64 { return g.Seen + max(learnedLife, g.Shape.Per) }
+
+func (g *gauge) limit(model string) Limit {
+	l := Limit{Rate: Rate{N: g.N, Per: g.Shape.Per}, Unit: g.Unit, Model: model}
+	if !g.Shape.Window {
+		l.Burst = g.N
+	}
+	return l
+}
+
+// rate is the limit in the scale of the gauge's meters.
+func (g *gauge) rate() *Rate {
+	r := Rate{N: g.N * milli, Per: g.Shape.Per}
+	if g.Shape.Window {
+		r.Margin = Margin(r.Per)
+	} else {
+		r.Burst = r.N
+	}
+	return &r
+}
+
+func (g *gauge) advance(now int64) {
+	r, expired := g.rate(), g.ClearAt != 0 && now >= g.ClearAt
+	for i := range g.Views {
+		g.Views[i].Meter.advance(r, now)
+		if expired {
+			g.Views[i].Meter.expire(g.ClearUpTo)
+		}
+	}
+	if expired {
+		g.ClearAt = 0
+	}
+}
+
+// held is what a view charged for a flight on admission.
+func (g *gauge) held(v *view, f *flight) int64 {
+	return min(v.Rule.held(f.Trace.Input, f.Call.Output)[g.Unit], g.N) * milli
+}
+
+// wait returns the time until the call fits with headroom to spare.
+func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) {
+	g.advance(now)
+	r, input := g.rate(), m.Estimate.input(c.Input)
+	for i := range g.Views {
+		v := &g.Views[i]
+		// While replies are coming that can tell the rules apart, obey all likely ones.
+		if i != g.Best && (m.Open == 0 || g.Source != FromHeaders || !v.rivals(&g.Views[g.Best])) {
+			continue
+		}
+		// A call larger than the limit goes when nothing is spent; the provider decides.
+		need := min(v.Rule.held(input, c.Output)[g.Unit]+ahead, g.N) * milli
+		need += int64(min(g.headroom(v, m, c), float64(r.N-need)/2))
+		longest = max(longest, v.Meter.wait(r, now, need))
+	}
+	if g.ClearAt != 0 {
+		longest = min(longest, g.ClearAt-now)
+	}
+	if !g.Confirmed {
+		longest = min(longest, max(max(g.Seen, g.DoubtedAt)+benefitOfDoubt-now, 0))
+	}
+	return longest
+}
+
+// headroom is how far the provider's count may be above a view's.
+func (g *gauge) headroom(v *view, m *model, c *Call) float64 {
+	room := float64(g.Rounding * milli)
+	if g.Unit != Requests {
+		input, output := m.Estimate.input(c.Input), m.Estimate.output(c.Output)
+		owed := v.Rule.final(input, c.Output, output)[g.Unit] - v.Rule.held(input, c.Output)[g.Unit]
+		room += float64(max(owed, 0) * m.Open * milli)
+		if g.Unit != OutputTokens {
+			room += (m.Estimate.doubt()*float64(m.OpenInput) + float64(input)/4) * milli
+		}
+	}
+	if g.Shape.Window { // unlike a bucket, it does not keep what is left unused
+		return room
+	}
+	room += float64(g.N*milli) * float64(jitter) / float64(g.Shape.Per)
+	return room + g.Scare + v.surprise(int64(m.Latency))
+}
+
+func (g *gauge) admit(now int64, f *flight) {
+	g.advance(now)
+	r := g.rate()
+	if v := &g.Views[g.Best]; v.Meter.used(r)+g.held(v, f) > r.N {
+		g.Doubted, g.DoubtedAt = f.Serial, now
+	}
+	g.Scare *= fade(now-g.ScareAt, 4*second)
+	g.ScareAt = now
+	g.charge(now, f)
+}
+
+// charge counts a flight in every view and marks it.
+func (g *gauge) charge(now int64, f *flight) {
+	r := g.rate()
+	k := mark{Gauge: g.ID, Calm: forever}
+	for i := range g.Views {
+		v := &g.Views[i]
+		v.Meter.advance(r, now)
+		v.Meter.charge(r, now, g.held(v, f))
+		k.Used[i] = v.Meter.used(r) - v.Corrected
+	}
+	if w := &g.Views[0].Meter; g.Shape.Window {
+		k.Calm = w.Log[w.Head].At + r.Per - r.Margin
+		if g.ClearAt != 0 {
+			k.Calm = min(k.Calm, g.ClearAt-2*second)
+		}
+	}
+	g.Tally.Spent += float64(g.held(&g.Views[g.Best], f)) / milli
+	f.Trace.Marks = append(slices.DeleteFunc(f.Trace.Marks, func(k mark) bool { return k.Gauge == g.ID }), k)
+}
+
+func (g *gauge) sent(now int64, f *flight) {
+	if g.Shape.Window && g.markOf(f) != nil {
+		g.advance(now)
+		for i := range g.Views {
+			v := &g.Views[i]
+			v.Meter.redate(g.rate(), now, f.Sent, g.held(v, f))
+		}
+	}
+}
+
+// change adds to what a view has charged for a flight.
+func (g *gauge) change(now int64, i int, f *flight, amount int64) {
+	g.Views[i].Meter.adjust(g.rate(), now, f.Sent, amount)
+	if i == g.Best {
+		g.Tally.Spent += float64(amount) / milli
+	}
+}
+
+// settle does what each rule says the provider does when a call ends.
+func (g *gauge) settle(now int64, f *flight, u Usage) {
+	g.advance(now)
+	k := g.markOf(f)
+	input := min(u.Input, g.N)
+	for i := range g.Views {
+		v := &g.Views[i]
+		held := g.held(v, f)
+		if k == nil || k.Read && !g.Shape.Window {
+			// A reading has already made up for the error of the estimate.
+			held = min(v.Rule.held(input, f.Call.Output)[g.Unit], g.N) * milli
+		}
+		g.change(now, i, f, min(v.Rule.final(input, f.Call.Output, u.Output)[g.Unit], g.N)*milli-held)
+	}
+}
+
+// void takes back a flight's charge, also from the marks of it and later flights.
+func (g *gauge) void(now int64, f *flight, later []*flight) {
+	if g.markOf(f) == nil {
+		return
+	}
+	g.advance(now)
+	for i := range g.Views {
+		held := g.held(&g.Views[i], f)
+		g.change(now, i, f, -held)
+		for _, other := range later {
+			if k := g.markOf(other); k != nil {
+				k.Used[i] -= held
+			}
+		}
+	}
+}

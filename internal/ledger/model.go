@@ -1,0 +1,201 @@
+package ledger
+
+import "slices"
+
+// learnedLife is how long something learned is kept if it is not seen again.
+const learnedLife = 30 * minute
+
+// A model is what was learned about the provider's limits for one model.
+type model struct {
+	Seen int64
+	// Calls numbers the model's admissions.
+	Calls uint64
+	// Open counts its flights, and OpenInput totals their estimated input.
+	Open, OpenInput int64
+	// Latency is the usual time from sending a call to its feedback.
+	Latency  average
+	Charging Charging
+	Estimate estimator
+	History  history
+
+	Gauges   []*gauge // limits that the provider stated
+	GaugeIDs uint64
+	Pause    pause
+	Pace     pace  // the rate, where it is not stated
+	Batch    batch // a window that is not stated
+	Slots    slots
+}
+
+// A trace is what a model remembers of a flight's admission.
+type trace struct {
+	// Call is its number among the model's admissions.
+	Call uint64
+	// Input is the calibrated estimate.
+	Input int64
+	// Open and Batch are the calls in flight and in the probed window, with this one.
+	Open, Batch int64
+	// Crowd is how many calls left just before it, and so may arrive after it.
+	Crowd    float64
+	Marks    []mark
+	Reported bool
+	// Void is set once it is known that the provider did not charge the call.
+	Void bool
+}
+
+// An average is a moving mean of durations. It starts at its first sample.
+type average int64
+
+func (a *average) add(sample int64) {
+	if sample = max(sample, 1); *a == 0 {
+		*a = average(sample)
+	}
+	*a += (average(sample) - *a) / 8
+}
+
+func newModel(c *Call) *model { return &model{Charging: c.Charging, Pace: newPace()} }
+
+// horizon is when the model, if left alone, has nothing more to say.
+func (m *model) horizon() int64 {
+	horizon := max(m.Seen, m.Pause.Until) + learnedLife
+	for _, g := range m.Gauges {
+		horizon = max(horizon, g.expires())
+	}
+	return horizon
+}
+
+// reserve is what the declared limits hold for a call: what the provider will
+// hold, or what the call is expected to cost in the end if that is more.
+func (m *model) reserve(c *Call) amounts {
+	input := m.Estimate.input(c.Input)
+	cost := m.Charging.held(input, c.Output)
+	for unit, amount := range m.Charging.final(input, c.Output, m.Estimate.output(c.Output)) {
+		cost[unit] = max(cost[unit], amount)
+	}
+	return cost
+}
+
+// check notes what was learned that holds the call back. If paced, a declared
+// limit makes the ramp needless.
+func (m *model) check(now int64, c *Call, ahead *amounts, paced bool, h *Hold) {
+	m.Pause.check(now, h)
+	m.Pace.check(now, c.Model, paced, h)
+	m.Batch.check(now, c.Model, h)
+	m.Slots.check(m.Open, c.Model, h)
+	for _, g := range m.Gauges {
+		if wait := g.wait(now, m, c, ahead[g.Unit]); wait != 0 {
+			h.add(wait, ModelScope, AtLimit, g.Source, new(g.limit(c.Model)))
+		}
+	}
+}
+
+func (m *model) admit(now int64, f *flight) {
+	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool {
+		if now < g.expires() {
+			return false
+		}
+		m.Pace.slowTo(m.sustainable(g, &f.Call)) // it may still be there
+		return true
+	})
+	t := &f.Trace
+	m.Seen = now
+	m.Calls++
+	m.Open++
+	t.Call, t.Open, t.Input = m.Calls, m.Open, m.Estimate.input(f.Call.Input)
+	m.OpenInput += t.Input
+	m.History.add(now, t.Input, f.Call.Output)
+	m.Pause.admit(now, t.Call)
+	t.Crowd = m.Pace.admit(now, m.Latency > 0)
+	t.Batch = m.Batch.admit(now)
+	for _, g := range m.Gauges {
+		g.admit(now, f)
+	}
+}
+
+// sustainable is the rate, in calls a second, at which a gauge admits such calls.
+func (m *model) sustainable(g *gauge, c *Call) float64 {
+	cost := g.rule().final(m.Estimate.input(c.Input), c.Output, m.Estimate.output(c.Output))
+	return float64(g.N) * float64(second) / float64(g.Shape.Per) / float64(max(cost[g.Unit], 1))
+}
+
+func (m *model) sent(now int64, f *flight) {
+	for _, g := range m.Gauges {
+		g.sent(now, f)
+	}
+}
+
+// end closes a flight whose usage is u, or unknown if u is nil.
+func (m *model) end(now int64, f *flight, u *Usage) {
+	m.Open--
+	m.OpenInput -= f.Trace.Input
+	m.Pause.end(f.Trace.Call)
+	if u == nil {
+		return
+	}
+	m.Estimate.learn(&f.Call, *u)
+	m.History.amend(step{At: f.At, Output: min(u.Output, maxLearned) - f.Call.Output})
+	for _, g := range m.Gauges {
+		g.settle(now, f, *u)
+	}
+}
+
+// endAdaptive closes an adaptive flight and returns its final cost under the
+// declared limits.
+func (l *Ledger) endAdaptive(now int64, f *flight, how Ending, u Usage) amounts {
+	m := l.Models[f.Call.Model]
+	switch {
+	case how == Cancel:
+		l.void(now, m, f)
+		m.end(now, f, nil)
+		return amounts{}
+	case f.Trace.Void:
+		m.end(now, f, nil)
+		return amountsOf(0, 0) // a refused call is still a call
+	case how == Release:
+		m.end(now, f, nil)
+		return f.Cost
+	}
+	m.end(now, f, &u)
+	if f.Call.Output == 0 && m.Charging.Basis != PromptOnly {
+		return amountsOf(u.Input, u.Output) // there was no cap to keep
+	}
+	return m.Charging.final(u.Input, f.Call.Output, u.Output)
+}
+
+// void takes a call that the provider did not charge out of what mirrors it.
+func (l *Ledger) void(now int64, m *model, f *flight) {
+	if f.Trace.Void {
+		return
+	}
+	f.Trace.Void = true
+	m.History.amend(step{f.At, -1, -f.Trace.Input, -f.Call.Output, -f.Call.Output})
+	m.Batch.void(f)
+	if len(m.Gauges) > 0 {
+		later := l.flightsFrom(f.Call.Model, f.Serial)
+		for _, g := range m.Gauges {
+			g.void(now, f, later)
+		}
+	}
+}
+
+// flightsFrom returns a model's adaptive flights from a serial on, in order.
+func (l *Ledger) flightsFrom(model string, serial uint64) (flights []*flight) {
+	for _, f := range l.Flights {
+		if f.Serial >= serial && f.Call.Adaptive && f.Call.Model == model {
+			flights = append(flights, f)
+		}
+	}
+	slices.SortFunc(flights, func(a, b *flight) int { return int(a.Serial - b.Serial) })
+	return flights
+}
+
+// forget drops all that was learned, and keeps what open permits refer to.
+func (l *Ledger) forget() {
+	for name, m := range l.Models {
+		if m.Open == 0 {
+			delete(l.Models, name)
+			continue
+		}
+		*m = model{Seen: m.Seen, Calls: m.Calls, Open: m.Open, OpenInput: m.OpenInput,
+			Charging: m.Charging, GaugeIDs: m.GaugeIDs, Pace: newPace()}
+	}
+}

@@ -1,0 +1,146 @@
+package ledger
+
+const (
+	// firstRate is the calls a second that a model gets before anything is known.
+	firstRate = 16
+	// firstBurst calls may go at once.
+	firstBurst = 4
+	// rampStep is added to the rate for each call, so it doubles every 0.35 s.
+	rampStep = 2
+	topRate  = 1e7
+)
+
+// A pace spaces calls, so that a limit which nothing states is met gently.
+//
+// It ramps up until a refusal that nothing explains. From then on it probes:
+// after each spell it starts from a rate that was shown to work, climbs
+// slowly towards the one that failed, and ever faster beyond it.
+type pace struct {
+	Rate float64
+	// Next is when the next call is due.
+	Next int64
+	// Gap is the recent time between calls, and Last the time of the last one.
+	Gap  float64
+	Last int64
+	// Crowd is a count of calls that fades within the jitter.
+	Crowd float64
+
+	Probing bool
+	// The climb is from Floor towards Failed. Climb counts its calls, and Span
+	// is how many it should take.
+	Floor, Failed float64
+	Climb, Span   float64
+	// Calls and Time total the earlier runs and the time that they took, each
+	// run counting half as much as the next. Sample is the time of the last run,
+	// from the spell before it, which began at SpellAt.
+	Calls, Time     float64
+	LastCalls       float64
+	Sample, SpellAt int64
+}
+
+func newPace() pace { return pace{Rate: firstRate} }
+
+func (p *pace) interval() int64 { return int64(float64(second) / p.Rate) }
+
+func (p *pace) check(now int64, model string, paced bool, h *Hold) {
+	switch {
+	case p.Probing && now < p.Next:
+		h.add(p.Next-now, ModelScope, AtLimit, Probed, new(p.limit(model)))
+	case !p.Probing && !paced:
+		h.add(max(p.Next-now, 0), ModelScope, Ramping, Probed, &Limit{})
+	}
+}
+
+func (p *pace) limit(model string) Limit {
+	r := Rate{N: int64(p.Rate + 0.5), Per: second, Burst: 1}
+	if p.Rate < 10 {
+		r.N, r.Per = max(int64(p.Rate*60+0.5), 1), minute
+	}
+	return Limit{Rate: r, Model: model}
+}
+
+// admit counts a call, and returns how many left just before it. The ramp
+// waits for the first answer, since until then nothing is known to work.
+func (p *pace) admit(now int64, answered bool) (crowd float64) {
+	interval := p.interval()
+	pressed := now < p.Next+interval+jitter
+	elapsed := float64(now - p.Last)
+	crowd = p.Crowd * max(0, 1-elapsed/float64(jitter))
+	if p.Last != 0 {
+		p.Gap += (min(elapsed, 2*max(p.Gap, float64(interval))) - p.Gap) / 4
+	}
+	p.Crowd, p.Last = crowd+1, now
+
+	// Timers are late, so fast calls may catch up a little.
+	credit := min(2*millisecond, 32*interval)
+	if interval > 4*millisecond {
+		credit = 0
+	}
+	if !p.Probing {
+		credit = max(credit, (firstBurst-1)*interval)
+	}
+	p.Next = min(max(p.Next, now-credit), now) + interval
+	switch {
+	case p.Probing && pressed:
+		p.Climb++
+		x := p.Climb / p.Span
+		p.Rate = min(p.Floor+(p.Failed-p.Floor)*x+p.Floor*x*x*x*x/16, topRate)
+	case !p.Probing && answered:
+		p.Rate = min(p.Rate+rampStep, topRate)
+	}
+	return crowd
+}
+
+// accepted lets one more call be in flight, as TCP's slow start does.
+func (p *pace) accepted(latency int64) {
+	if !p.Probing {
+		p.Rate = min(p.Rate+min(float64(second)/float64(max(latency, 1)), p.Rate/2), topRate)
+	}
+}
+
+func (p *pace) hasten(rate float64) {
+	if !p.Probing {
+		p.Rate = min(max(p.Rate, rate), topRate)
+	}
+}
+
+func (p *pace) slowTo(rate float64) {
+	if !p.Probing {
+		p.Rate = min(p.Rate, max(rate, 1))
+	}
+}
+
+// refused begins a spell that nothing explains.
+func (p *pace) refused(now int64) {
+	p.Failed = min(p.Rate, float64(second)/max(p.Gap, 1))
+	p.Calls, p.Time = (p.Calls+p.LastCalls)/2, (p.Time+float64(p.Sample))/2
+	if p.Sample = 0; p.SpellAt != 0 {
+		p.Sample = now - p.SpellAt
+	}
+	p.SpellAt = now
+}
+
+// plan sets the climb that follows a spell. If a window explains the spell,
+// the rate was not at fault.
+func (p *pace) plan(spell *pause, window bool) {
+	if p.LastCalls = 0; p.Sample > 0 {
+		p.LastCalls = float64(spell.LastRun)
+	}
+	if window {
+		p.Probing, p.Rate = false, max(p.Failed, firstRate)
+		return
+	}
+	// The limit was spent at both ends of a run, so the run's mean rate is safe.
+	floor := p.Failed / 2
+	if p.Sample > 0 {
+		floor = (p.Calls + p.LastCalls) / (p.Time + float64(p.Sample)) * float64(second)
+		if spell.LastRun >= 16 {
+			floor = max(floor, p.LastCalls/float64(p.Sample)*float64(second), 0.9*p.Failed)
+		}
+	}
+	p.Probing, p.Climb = true, 0
+	p.Floor = max(min(floor, 0.98*p.Failed), 1.0/600)
+	p.Rate, p.Next = p.Floor, 0
+	// The more calls a spell wastes, the longer until the next is risked.
+	p.Span = max(100, 30*p.Floor*float64(min(spell.Until-spell.Since, 2*second))/float64(second))
+}

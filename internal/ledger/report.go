@@ -1,0 +1,173 @@
+package ledger
+
+import "slices"
+
+const (
+	// maxLearned is the largest amount that a provider is believed to mean.
+	maxLearned = 1e12
+	maxPause   = 25 * hour
+	maxGauges  = 12
+)
+
+// Report learns from the reply to an adaptive call. Only the first report on a
+// permit counts.
+func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
+	f := l.Flights[p]
+	if now = l.tick(now); f == nil || !f.Call.Adaptive || f.Trace.Reported {
+		return
+	}
+	f.Trace.Reported = true
+	m := l.Models[f.Call.Model]
+	retryAfter := min(max(fb.RetryAfter, 0), maxPause)
+	refused := fb.Outcome == Throttled || fb.Outcome == Overloaded || fb.Outcome == Down
+	if refused {
+		l.void(now, m, f)
+	} else if fb.Outcome == Accepted {
+		m.Latency.add(now - f.Sent)
+	}
+
+	cause, foreseeable := l.read(now, m, f, fb)
+	switch fb.Outcome {
+	case Accepted:
+		m.accepted(now, f)
+	case Throttled:
+		l.throttled(now, m, f, retryAfter, cause, foreseeable)
+	case Overloaded:
+		m.Slots.refused(&f.Trace)
+		m.Pause.extend(now, retryAfter)
+	case TimedOut:
+		m.Slots.timedOut(&f.Trace, m.Calls, int64(m.Calls-f.Trace.Call)+f.Trace.Open-m.Open)
+	case Down:
+		m.Pause.outage(now, retryAfter, f.Trace.Call, m.Calls)
+	}
+}
+
+// read passes a reply's readings to their gauges. Of a refusal, it returns the
+// gauge that was its cause, and whether that gauge can avert the next one.
+func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gauge, foreseeable bool) {
+	for _, r := range fb.Readings {
+		if !r.sane() {
+			continue
+		}
+		r.Refusing = fb.Outcome == Throttled && (r.Refusing || r.exhausted(m, f))
+		g, fresh := m.gaugeFor(&r)
+		if g == nil {
+			continue
+		}
+		if g.reshape(&r, fresh) {
+			g.start(now, m, &r, l.flightsFrom(f.Call.Model, f.Serial))
+		} else {
+			g.observe(now, m, f, &r)
+		}
+		g.Seen = now
+		if r.Refusing {
+			// Without headers, a limit that was obeyed and still refuses is not the whole story.
+			cause, foreseeable = g, fresh || g.Source == FromHeaders || f.Serial <= g.Born
+			g.refused(now, f, &r, fb.RetryAfter)
+		} else if fb.Outcome != Throttled {
+			g.Source = FromHeaders
+		}
+		if g.Source == FromHeaders && len(g.Views) > 1 {
+			m.Charging = g.rule()
+		}
+	}
+	return cause, foreseeable
+}
+
+func (r *Reading) sane() bool {
+	within := func(n, most int64) bool { return n >= 0 && n <= most }
+	return r.Unit < InFlight && r.N > 0 && r.N <= maxLearned && r.Per >= millisecond && r.Per <= 32*day &&
+		within(r.Used+1, 4*maxLearned) && within(r.Rounding, maxLearned) &&
+		within(r.Reset, 64*day) && within(r.Wait, 64*day) && within(r.Resolution, day)
+}
+
+// exhausted reports whether the reading leaves no room for the call.
+func (r *Reading) exhausted(m *model, f *flight) bool {
+	need := m.Charging.held(f.Trace.Input, f.Call.Output)[r.Unit]
+	return r.Used >= 0 && r.Used+r.Rounding+max(need, 1) > r.N
+}
+
+// gaugeFor finds or adds the gauge that a reading is about.
+func (m *model) gaugeFor(r *Reading) (g *gauge, fresh bool) {
+	for _, g := range m.Gauges {
+		if g.Unit == r.Unit && (g.Shape.Assumed && r.Assumed || !r.Assumed && g.Shape.Per == r.Per ||
+			g.Shape.Assumed != r.Assumed && g.N == r.N) {
+			return g, false
+		}
+	}
+	if len(m.Gauges) == maxGauges {
+		return nil, false
+	}
+	m.GaugeIDs++
+	g = &gauge{ID: m.GaugeIDs, Unit: r.Unit, Source: FromRefusal}
+	m.Gauges = append(m.Gauges, g)
+	return g, true
+}
+
+func (m *model) accepted(now int64, f *flight) {
+	if m.Pause.recovered(f.Trace.Call) {
+		// What the outage seemed to say about load was noise.
+		m.Slots = slots{}
+		m.Pace.slowTo(firstRate)
+	}
+	m.Slots.accepted(&f.Trace)
+	m.Batch.Ceiling.accepted(f.Trace.Batch)
+	m.Pace.accepted(now - f.Sent)
+
+	// A limit that stopped all calls and was not confirmed by this one was junk.
+	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool { return g.Doubted == f.Serial && g.Seen < now })
+
+	// A full bucket wastes its refill, so go at least as fast as that. If the
+	// request rate is stated too, little is left to discover.
+	rate, haste := 0.0, 1.25
+	for _, g := range m.Gauges {
+		if g.Source == FromHeaders && g.Shape.Per <= minute {
+			if r := m.sustainable(g, &f.Call); rate == 0 || r < rate {
+				rate = r
+			}
+			if g.Unit == Requests {
+				haste = 8
+			}
+		}
+	}
+	m.Pace.hasten(rate * haste)
+}
+
+func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cause *gauge, foreseeable bool) {
+	m.Pause.Limit = Limit{}
+	if cause != nil {
+		m.Pause.Limit, m.Pause.Source = cause.limit(f.Call.Model), cause.Source
+	}
+	if m.Pause.refused(now, f, m.Calls) {
+		switch {
+		case foreseeable:
+			m.Pause.Blind = false
+		case m.Slots.throttled(&f.Trace) || m.Batch.Ceiling.refused(f.Trace.Batch):
+			m.Pause.Blind = false // a trial of a higher ceiling failed
+		default:
+			m.Pause.Blind = true
+			m.Pace.refused(now)
+			l.doubtRefunds(now, m, f)
+		}
+	}
+	m.Pause.backOff(now, retryAfter, m.Pace.Gap)
+	if m.Pause.Blind {
+		m.Pace.plan(&m.Pause, m.Batch.guess(&m.Pause, m.History, m.Pace.Gap))
+	}
+}
+
+// doubtRefunds concludes that the provider keeps what it holds, if that would
+// explain a refusal under a declared token limit and no header says otherwise.
+func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) {
+	if slices.ContainsFunc(m.Gauges, func(g *gauge) bool { return g.Unit == Tokens }) {
+		return
+	}
+	kept := Charging{m.Charging.Basis, true}
+	for _, q := range l.Quotas {
+		if r := &q.Limit.Rate; q.Limit.Unit == Tokens && !q.Limit.PerUser && q.Limit.covers(f.Call.Model) {
+			if held := m.History.window(r, now, Tokens, kept, 1); held.Sum >= min(r.N, r.capacity())/2 {
+				m.Charging = kept
+			}
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package ledger
+
+// slots finds how many calls a server takes at once.
+type slots struct {
+	Ceiling ceiling
+	// Peak is the most calls that were in flight when one was accepted.
+	Peak int64
+	// Refused is the last call that found the server full, and Cut the last one
+	// admitted before a timeout lowered the ceiling.
+	Refused, Cut uint64
+}
+
+func (s *slots) check(open int64, model string, h *Hold) {
+	if s.Ceiling.N > 0 && open >= s.Ceiling.allows() {
+		h.add(onEvent, ModelScope, AtLimit, Probed, new(s.limit(model)))
+	}
+}
+
+func (s *slots) limit(model string) Limit {
+	return Limit{Rate: Rate{N: s.Ceiling.N}, Unit: InFlight, Model: model}
+}
+
+func (s *slots) accepted(t *trace) {
+	s.Peak = max(s.Peak, t.Open)
+	s.Ceiling.accepted(t.Open)
+}
+
+// refused notes an overload. A lone one may be chance; a full server also
+// refuses the next call.
+func (s *slots) refused(t *trace) {
+	again := s.Refused != 0 && max(t.Call, s.Refused)-min(t.Call, s.Refused) <= 1
+	if s.Refused = t.Call; !s.Ceiling.refused(t.Open) && again {
+		s.Ceiling.set(t.Open - 1)
+	}
+}
+
+// throttled notes a 429 that nothing explains, since some servers say that when
+// they are full. It reports whether the call was a trial of more slots.
+func (s *slots) throttled(t *trace) bool {
+	if s.Ceiling.refused(t.Open) {
+		return true
+	}
+	if t.Open > 1 && t.Open >= s.Peak {
+		s.Ceiling.set(t.Open - 1)
+	}
+	return false
+}
+
+// timedOut notes a call that a server kept waiting while it ended others. A
+// server that queues can clear no more than those within the timeout.
+func (s *slots) timedOut(t *trace, calls uint64, ended int64) {
+	if t.Call > s.Cut && ended/2 < t.Open {
+		s.Cut = calls
+		s.Ceiling.set(ended / 2)
+	}
+}

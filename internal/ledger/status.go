@@ -1,0 +1,98 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+)
+
+// A tally compares what a limit has offered with what was spent.
+type tally struct {
+	Since, Room int64
+	Spent       float64
+}
+
+func (t *tally) restart(now, room int64) { *t = tally{Since: now, Room: room} }
+
+func (t *tally) share(r *Rate, now int64) float64 {
+	offered := float64(t.Room)
+	if r.isBucket() {
+		offered += float64(r.N) * float64(now-t.Since) / float64(r.Per)
+	} else if r.isWindow() {
+		offered += float64(r.N) * float64((now-t.Since)/r.Per)
+	}
+	return min(max(t.Spent/max(offered, 1), 0), 1)
+}
+
+func (l *Ledger) restartTallies(now int64) {
+	for _, m := range l.Models {
+		for _, g := range m.Gauges {
+			g.Tally.restart(now, g.room(now))
+		}
+	}
+}
+
+func (g *gauge) room(now int64) int64 {
+	g.advance(now)
+	return g.Views[g.Best].Meter.room(g.rate()) / milli
+}
+
+// A LimitStatus describes a limit.
+type LimitStatus struct {
+	Limit     Limit
+	Source    Source
+	Remaining int64
+	Share     float64
+}
+
+// A ModelStatus describes what is known of a model.
+type ModelStatus struct {
+	Name             string
+	Open, MeanOutput int64
+	Pause            Hold
+	Charging         Charging
+}
+
+// Status describes the declared limits, then the learned ones, and the models.
+func (l *Ledger) Status(now int64) (limits []LimitStatus, models []ModelStatus) {
+	now = max(now, l.Now)
+	for _, q := range l.Quotas {
+		q = q.scratch("")
+		r := &q.Limit.Rate
+		s := LimitStatus{Limit: q.Limit, Remaining: q.peek(now, "").room(r), Share: q.Tally.share(r, now)}
+		if q.Limit.PerUser {
+			s.Remaining, s.Share = r.capacity(), 0
+		} else if q.Limit.Unit == InFlight {
+			s.Share = 1 - float64(s.Remaining)/float64(r.N)
+		}
+		limits = append(limits, s)
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.Models)) {
+		m := l.Models[name].scratch()
+		s := ModelStatus{Name: name, Open: m.Open, MeanOutput: int64(m.Estimate.Output + 0.5), Charging: m.Charging}
+		m.Pause.check(now, &s.Pause)
+		limits, models = m.appendLimits(limits, now, name), append(models, s)
+	}
+	return limits, models
+}
+
+func (m *model) appendLimits(limits []LimitStatus, now int64, name string) []LimitStatus {
+	for _, g := range m.Gauges {
+		limit := g.limit(name)
+		limits = append(limits, LimitStatus{limit, g.Source, g.room(now), g.Tally.share(&limit.Rate, now)})
+	}
+	probed := func(limit Limit, used float64) {
+		n := float64(limit.capacity())
+		limits = append(limits, LimitStatus{limit, Probed, int64(max(n-used, 0)), min(used/n, 1)})
+	}
+	if m.Pace.Probing {
+		probed(m.Pace.limit(name), float64(m.Pace.interval())/max(m.Pace.Gap, float64(now-m.Pace.Last), 1))
+	}
+	if m.Batch.Per > 0 {
+		m.Batch.Meter.advance(m.Batch.rate(), now)
+		probed(m.Batch.limit(name), float64(m.Batch.Meter.Sum))
+	}
+	if m.Slots.Ceiling.N > 0 {
+		probed(m.Slots.limit(name), float64(m.Open))
+	}
+	return limits
+}

@@ -1,0 +1,324 @@
+// Package waitq decides which waiting call goes next.
+//
+// A higher priority always goes first. Each model has a lane, and the lane whose
+// first call is oldest goes first. Within a lane and a priority, users get
+// equal shares by cost (start-time fair queuing), and each user's calls keep
+// their order. A lane or a user that is parked holds up nobody else.
+//
+// The package is pure: time is an argument, and a Queue is not safe for
+// concurrent use.
+package waitq
+
+import (
+	"iter"
+	"math"
+	"slices"
+)
+
+// Never is a time that does not come.
+const Never = math.MaxInt64
+
+// A Waiter is a place in the queue.
+type Waiter[T any] struct {
+	Value       T
+	Model, User string
+	Priority    int
+
+	arrival    uint64
+	start      float64 // its flow's start when it was taken
+	flow       *flow[T]
+	prev, next *Waiter[T]
+}
+
+// Queued reports whether the waiter is in a queue.
+func (w *Waiter[T]) Queued() bool { return w.flow != nil }
+
+type flowKey struct {
+	user     string
+	priority int
+}
+
+// A flow is one user's calls of one priority in a lane. An empty flow lives on
+// until its turn, so that leaving and coming back earns nothing.
+type flow[T any] struct {
+	flowKey
+	lane       *lane[T]
+	head, tail *Waiter[T]
+	// start is the cost that the flow has been served, on its lane's clock.
+	start       float64
+	until       int64
+	ready, rest slot
+}
+
+type lane[T any] struct {
+	model   string
+	waiting int
+	flows   map[flowKey]*flow[T]
+	order   index[*flow[T]]
+	// clock is, for each priority, the start of the flow served last.
+	clock map[int]float64
+	// blocked is the waiter that the lane is parked for.
+	blocked     *Waiter[T]
+	until       int64
+	ready, rest slot
+}
+
+func (l *lane[T]) first() *Waiter[T] { return l.order.items[0].head }
+
+// A Queue holds waiters.
+type Queue[T any] struct {
+	waiting     int
+	arrivals    uint64
+	lanes       map[string]*lane[T]
+	order       index[*lane[T]]
+	parkedLanes index[*lane[T]]
+	parkedFlows index[*flow[T]]
+	parkedUsers map[string][]*flow[T]
+}
+
+// New returns an empty queue.
+func New[T any]() *Queue[T] {
+	return &Queue[T]{
+		lanes:       map[string]*lane[T]{},
+		parkedUsers: map[string][]*flow[T]{},
+		order: index[*lane[T]]{
+			less: func(a, b *lane[T]) bool {
+				x, y := a.first(), b.first()
+				return x.Priority > y.Priority || x.Priority == y.Priority && x.arrival < y.arrival
+			},
+			slot: func(l *lane[T]) *slot { return &l.ready },
+		},
+		parkedLanes: index[*lane[T]]{
+			less: func(a, b *lane[T]) bool { return a.until < b.until },
+			slot: func(l *lane[T]) *slot { return &l.rest },
+		},
+		parkedFlows: index[*flow[T]]{
+			less: func(a, b *flow[T]) bool { return a.until < b.until },
+			slot: func(f *flow[T]) *slot { return &f.rest },
+		},
+	}
+}
+
+func flowFirst[T any](a, b *flow[T]) bool {
+	switch {
+	case a.priority != b.priority:
+		return a.priority > b.priority
+	case a.start != b.start:
+		return a.start < b.start
+	}
+	return b.head != nil && (a.head == nil || a.head.arrival < b.head.arrival)
+}
+
+// Len counts the waiters.
+func (q *Queue[T]) Len() int { return q.waiting }
+
+// Push adds a waiter behind its user's other calls.
+func (q *Queue[T]) Push(w *Waiter[T]) {
+	q.arrivals++
+	w.arrival = q.arrivals
+	f := q.join(w)
+	if w.prev = f.tail; f.tail != nil {
+		f.tail.next, f.tail = w, w
+		return
+	}
+	f.head, f.tail = w, w
+	q.resume(f)
+}
+
+// Next returns the waiter whose turn it is, or nil if all are parked.
+func (q *Queue[T]) Next(now int64) *Waiter[T] {
+	for q.parkedFlows.Len() > 0 && q.parkedFlows.items[0].until <= now {
+		q.resume(q.parkedFlows.items[0])
+	}
+	for q.parkedLanes.Len() > 0 && q.parkedLanes.items[0].until <= now {
+		q.WakeModel(q.parkedLanes.items[0].model)
+	}
+	if q.order.Len() == 0 {
+		return nil
+	}
+	return q.order.items[0].first()
+}
+
+// Take removes the waiter that [Queue.Next] returned and charges its user.
+func (q *Queue[T]) Take(w *Waiter[T], cost float64) {
+	f := w.flow
+	w.start = f.start
+	f.lane.clock[f.priority] = max(f.lane.clock[f.priority], f.start)
+	f.start += cost
+	q.Remove(w)
+}
+
+// Return undoes [Queue.Take]. Several are undone from the last to the first.
+func (q *Queue[T]) Return(w *Waiter[T]) {
+	f := q.join(w)
+	if w.next = f.head; f.head != nil {
+		f.head.prev = w
+	} else {
+		f.tail = w
+	}
+	f.head, f.start, f.lane.clock[f.priority] = w, w.start, w.start
+	q.resume(f)
+}
+
+// Remove takes a waiter out at no cost to its user.
+func (q *Queue[T]) Remove(w *Waiter[T]) {
+	f, first := w.flow, w.prev == nil
+	if first {
+		f.head = w.next
+	} else {
+		w.prev.next = w.next
+	}
+	if w.next == nil {
+		f.tail = w.prev
+	} else {
+		w.next.prev = w.prev
+	}
+	w.flow, w.prev, w.next = nil, nil, nil
+	q.waiting--
+	if f.lane.waiting--; first {
+		q.resume(f)
+	}
+}
+
+// ParkUser sets aside the waiter's flow until a time, or until it is woken.
+func (q *Queue[T]) ParkUser(w *Waiter[T], until int64) {
+	f := w.flow
+	if f.rest == 0 {
+		q.parkedUsers[f.user] = append(q.parkedUsers[f.user], f)
+	}
+	f.until = until
+	q.parkedFlows.put(f)
+	f.lane.order.remove(f)
+	q.reorder(f.lane)
+}
+
+// ParkModel sets aside the waiter's lane until a time, until it is woken, or
+// until another waiter is the first in it.
+func (q *Queue[T]) ParkModel(w *Waiter[T], until int64) {
+	if l := w.flow.lane; l.order.Len() > 0 && l.first() == w {
+		l.blocked, l.until = w, until
+		q.parkedLanes.put(l)
+		q.order.remove(l)
+	}
+}
+
+// WakeModel ends the parking of a lane.
+func (q *Queue[T]) WakeModel(model string) {
+	if l := q.lanes[model]; l != nil && l.blocked != nil {
+		l.blocked = nil
+		q.reorder(l)
+	}
+}
+
+// WakeUser ends the parking of a user's flows.
+func (q *Queue[T]) WakeUser(user string) {
+	for len(q.parkedUsers[user]) > 0 {
+		q.resume(q.parkedUsers[user][0])
+	}
+}
+
+// WakeAll ends all parking.
+func (q *Queue[T]) WakeAll() { q.Next(Never) }
+
+// WakeAt returns the earliest time that something is parked until.
+func (q *Queue[T]) WakeAt() int64 {
+	at := int64(Never)
+	if q.parkedFlows.Len() > 0 {
+		at = q.parkedFlows.items[0].until
+	}
+	if q.parkedLanes.Len() > 0 {
+		at = min(at, q.parkedLanes.items[0].until)
+	}
+	return at
+}
+
+// Lanes yields, for each model, a waiter at its front and how many wait.
+func (q *Queue[T]) Lanes() iter.Seq2[*Waiter[T], int] {
+	return func(yield func(*Waiter[T], int) bool) {
+		for _, l := range q.lanes {
+			var front *Waiter[T]
+			if l.order.Len() > 0 {
+				front = l.first()
+			} else {
+				for _, f := range l.flows { // every one is parked
+					front = f.head
+					break
+				}
+			}
+			if !yield(front, l.waiting) {
+				return
+			}
+		}
+	}
+}
+
+// All returns every waiter.
+func (q *Queue[T]) All() []*Waiter[T] {
+	all := make([]*Waiter[T], 0, q.waiting)
+	for _, l := range q.lanes {
+		for _, f := range l.flows {
+			for w := f.head; w != nil; w = w.next {
+				all = append(all, w)
+			}
+		}
+	}
+	return all
+}
+
+// join counts a waiter into its lane and flow, which it creates if need be.
+func (q *Queue[T]) join(w *Waiter[T]) *flow[T] {
+	l := q.lanes[w.Model]
+	if l == nil {
+		l = &lane[T]{model: w.Model, flows: map[flowKey]*flow[T]{}, clock: map[int]float64{}}
+		l.order = index[*flow[T]]{less: flowFirst[T], slot: func(f *flow[T]) *slot { return &f.ready }}
+		q.lanes[w.Model] = l
+	}
+	key := flowKey{w.User, w.Priority}
+	if w.flow = l.flows[key]; w.flow == nil {
+		w.flow = &flow[T]{flowKey: key, lane: l}
+		l.flows[key] = w.flow
+	}
+	q.waiting++
+	l.waiting++
+	return w.flow
+}
+
+// resume puts a flow in its place in its lane. A flow that was not competing
+// has saved up nothing.
+func (q *Queue[T]) resume(f *flow[T]) {
+	if f.rest != 0 {
+		q.parkedFlows.remove(f)
+		parked := slices.DeleteFunc(q.parkedUsers[f.user], func(other *flow[T]) bool { return other == f })
+		if q.parkedUsers[f.user] = parked; len(parked) == 0 {
+			delete(q.parkedUsers, f.user)
+		}
+	}
+	if f.ready == 0 {
+		f.start = max(f.start, f.lane.clock[f.priority])
+	}
+	f.lane.order.put(f)
+	q.reorder(f.lane)
+}
+
+// reorder puts a lane in its place after a change within it.
+func (q *Queue[T]) reorder(l *lane[T]) {
+	for l.order.Len() > 0 && l.first() == nil {
+		f := l.order.items[0]
+		l.clock[f.priority] = max(l.clock[f.priority], f.start)
+		l.order.remove(f)
+		delete(l.flows, f.flowKey)
+	}
+	if l.order.Len() > 0 && l.first() == l.blocked {
+		return
+	}
+	l.blocked = nil
+	q.parkedLanes.remove(l)
+	if l.order.Len() > 0 {
+		q.order.put(l)
+		return
+	}
+	q.order.remove(l)
+	if l.waiting == 0 {
+		delete(q.lanes, l.model)
+	}
+}

@@ -1,0 +1,232 @@
+package sluice
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/waitq"
+)
+
+// With a store, dispatching happens in rounds. Each sends all that callers have
+// asked since the last as one record, so a busy limiter makes few round trips.
+
+const (
+	minBatch = 2
+	maxBatch = 1024
+	// minRecheck is how soon a waiter asks whether another process has freed quota.
+	minRecheck = int64(25 * time.Millisecond)
+)
+
+// kick makes sure that a round follows, if there is anything to do.
+func (l *Limiter) kick() {
+	if r := l.shared; !r.running && l.pending(l.now()) {
+		r.running = true
+		go l.runRounds()
+	} else if !r.running {
+		l.armShared()
+	}
+}
+
+func (l *Limiter) pending(now int64) bool {
+	r := l.shared
+	if r.failure != nil { // wait for the timer
+		return r.due && (!l.closed || len(r.listeners) > 0)
+	}
+	if r.due || len(r.outbox)+len(r.tries) > 0 {
+		return true
+	}
+	w := l.queue.Next(now)
+	return w != nil && (w.Value != r.blocked || now >= r.blockedTo)
+}
+
+func (l *Limiter) runRounds() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.pending(l.now()) {
+		l.round()
+	}
+	l.shared.running = false
+	l.armShared()
+}
+
+func (l *Limiter) armShared() {
+	r, at := l.shared, int64(waitq.Never)
+	switch {
+	case l.closed:
+	case r.failure != nil:
+		if at = l.timerAt; at == waitq.Never {
+			at = l.now() + min(max((l.now()-r.failedAt)/4, minRecheck), ledger.Heartbeat)
+		}
+	default:
+		at = l.queue.WakeAt()
+		if r.blocked != nil && r.blocked.place.Queued() {
+			at = min(at, r.blockedTo)
+		}
+		if r.open > 0 {
+			at = min(at, r.heardAt+ledger.Heartbeat)
+		}
+	}
+	l.arm(at)
+}
+
+// tryShared passes an Allow to the next round, unless waiters are ahead of it.
+func (l *Limiter) tryShared(t *ticket) {
+	r := l.shared
+	if l.queue.Len() > 0 {
+		l.queue.Push(&t.place)
+		first := l.queue.Next(l.now()) == &t.place
+		if l.queue.Remove(&t.place); !first {
+			l.finish(t, errRefused)
+		}
+	}
+	if r.failure != nil {
+		l.finish(t, errRefused)
+	}
+	if !t.decided {
+		r.tries = append(r.tries, t)
+	}
+	l.kick()
+}
+
+func (l *Limiter) round() {
+	r := l.shared
+	changes, tickets, listeners := r.outbox, r.tries, r.listeners
+	r.outbox, r.tries, r.listeners, r.due, r.blocked = nil, nil, nil, false, nil
+	// After a failure, ask for nothing until the store is back: an admission
+	// that it carries out unheard would be wasted.
+	for now := l.now(); r.asking < r.batch && r.failure == nil; r.asking++ {
+		w := l.queue.Next(now)
+		if w == nil {
+			break
+		}
+		l.queue.Take(w, l.ledger.Weight(&w.Value.call))
+		tickets = append(tickets, w.Value)
+	}
+
+	ops := make([]ledger.Op, 0, 1+len(changes)+len(tickets))
+	if !l.ledger.Knows(l.member) {
+		ops = append(ops, ledger.Op{Kind: ledger.OpDeclare, Limits: l.limits})
+	}
+	ops = append(ops, changes...)
+	for _, t := range tickets {
+		kind := ledger.OpAdmit
+		if t.verb == try {
+			kind = ledger.OpTry
+		}
+		ops = append(ops, ledger.Op{Kind: kind, Permit: t.permit, Call: t.call})
+	}
+	holds, err := l.exchange(ops)
+	if err == nil && len(holds) != len(tickets) && !l.closed {
+		err = errors.New("the store's reply lacks the record that was added")
+	}
+	r.asking = 0
+	if err != nil {
+		err = fmt.Errorf("sluice: shared store: %w", err)
+		l.failRound(err, changes, tickets)
+	} else {
+		l.endRound(tickets, holds)
+	}
+	for _, done := range listeners {
+		done <- err
+	}
+}
+
+func (l *Limiter) endRound(tickets []*ticket, holds []ledger.Hold) {
+	r, now := l.shared, l.now()
+	if r.failure != nil {
+		r.failure = nil
+		r.logger.Info("the shared store is back", "account", r.account, "after", time.Duration(now-r.failedAt).Round(time.Millisecond))
+	}
+	granted, refused := 0, false
+	for i, t := range slices.Backward(tickets) {
+		switch {
+		case l.closed:
+			l.finish(t, ErrClosed)
+		case holds[i].Cause != ledger.NotHeld:
+			refused = l.requeue(t) || refused
+		case t.decided: // its caller has gone
+			l.cancelOrphan(t)
+		default:
+			if granted++; t.permit != 0 {
+				r.open++
+			}
+			l.finish(t, nil)
+		}
+	}
+	if refused {
+		r.batch = max(granted+1, minBatch)
+	} else {
+		r.batch = min(max(r.batch, 2*granted), maxBatch)
+	}
+	for i, t := range tickets {
+		if !t.place.Queued() {
+			continue
+		}
+		if retryAt := now + recheck(&holds[i]); l.holdBack(t, &holds[i], retryAt) {
+			r.blocked, r.blockedTo = t, retryAt
+			break
+		}
+	}
+}
+
+// recheck is when to ask again about a hold, which another process can end
+// early without this one hearing of it.
+func recheck(h *ledger.Hold) int64 {
+	switch {
+	case h.Retry == 0:
+		return minRecheck
+	case h.Scope == ledger.UserScope: // there may be very many
+		return min(h.Retry, ledger.Heartbeat)
+	}
+	return min(h.Retry, max(h.Retry/4, minRecheck), ledger.Recheck)
+}
+
+// requeue gives a ticket that was not admitted its place back, if it wants it.
+func (l *Limiter) requeue(t *ticket) bool {
+	switch {
+	case l.closed:
+		l.finish(t, ErrClosed)
+	case t.verb == try:
+		l.finish(t, errRefused)
+	case !t.decided:
+		l.queue.Return(&t.place)
+	}
+	return !t.decided
+}
+
+func (l *Limiter) cancelOrphan(t *ticket) {
+	if t.permit != 0 {
+		l.shared.outbox = append(l.shared.outbox, ledger.Op{Kind: ledger.OpEnd, Permit: t.permit, Ending: ledger.Cancel})
+	}
+}
+
+// failRound arranges to repeat a round whose record may or may not be in the
+// log. Its changes are safe to make twice, and its admissions are taken back.
+func (l *Limiter) failRound(err error, changes []ledger.Op, tickets []*ticket) {
+	r, now := l.shared, l.now()
+	if r.failure == nil {
+		r.failedAt = now
+		r.logger.Warn("the shared store cannot be reached; calls wait until it is back", "account", r.account, "err", err)
+	}
+	r.failure, r.batch = err, minBatch
+	r.outbox = append(changes, r.outbox...)
+	for _, t := range slices.Backward(append(tickets, r.tries...)) {
+		l.cancelOrphan(t)
+		l.requeue(t)
+	}
+	r.tries = nil
+	l.arm(waitq.Never)
+
+	if !errors.Is(err, ledger.ErrNewer) {
+		if l.config.MaxWait == 0 || now-r.failedAt <= int64(l.config.MaxWait) {
+			return
+		}
+		err = &WaitError{Hold{Cause: StoreDown}}
+	}
+	for _, w := range l.queue.All() {
+		l.finish(w.Value, err)
+	}
+}
