@@ -26,6 +26,7 @@ type ticket struct {
 	verb   verb
 	call   ledger.Call
 	permit uint64
+	since  int64
 	// The outcome is written once, under the limiter's lock; then done is closed.
 	decided bool
 	err     error
@@ -58,7 +59,7 @@ func (l *Limiter) admit(ctx context.Context, now int64, r *Request, v verb) (per
 			return 0, errRefused
 		}
 	}
-	t := &ticket{verb: v, call: call, permit: permit, done: make(chan struct{})}
+	t := &ticket{verb: v, call: call, permit: permit, since: now, done: make(chan struct{})}
 	t.place = waitq.Waiter[*ticket]{Value: t, Model: r.Model, User: r.User, Priority: r.Priority}
 	l.enqueue(t)
 	l.mu.Unlock()
@@ -143,7 +144,7 @@ func (l *Limiter) holdBack(t *ticket, h *ledger.Hold, retryAt int64) (blocksAll 
 	switch {
 	case h.Cause == ledger.TooLarge:
 		l.finish(t, tooLarge(h))
-	case l.config.MaxWait > 0 && h.Wait > int64(l.config.MaxWait):
+	case l.config.MaxWait > 0 && h.Wait+min(h.Age, l.now()-t.since) > int64(l.config.MaxWait):
 		l.finish(t, &WaitError{fromHold(h)})
 	case h.Scope == ledger.UserScope:
 		l.queue.ParkUser(&t.place, retryAt)

@@ -52,7 +52,7 @@ func toUsage(u Usage) ledger.Usage {
 
 func toFeedback(f Feedback) ledger.Feedback {
 	out := ledger.Feedback{Outcome: ledger.Outcome(f.Outcome), RetryAfter: int64(f.RetryAfter)}
-	if f.Outcome > Down {
+	if f.Outcome > Rejected {
 		out.Outcome = ledger.Failed
 	}
 	out.Readings = make([]ledger.Reading, len(f.Readings))

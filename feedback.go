@@ -17,12 +17,13 @@ type Outcome uint8
 
 // The outcomes of a call.
 const (
-	Accepted   Outcome = iota // it was served, or rejected on its merits
+	Accepted   Outcome = iota // it was served, or charged and then found wanting
 	Failed                    // it went wrong in a way that says nothing about load
 	Throttled                 // a rate limit refused it
 	Overloaded                // the server had no room for it
 	TimedOut                  // the server took it and did not answer in time
 	Down                      // it failed, as all calls now do
+	Rejected                  // it was turned away for good before it was charged
 )
 
 // A Reading is what a header or a refusal says about one limit.

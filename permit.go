@@ -35,8 +35,8 @@ func (p *Permit) Sent() {
 	}
 }
 
-// Report tells an adaptive limiter what the provider replied. Call it once,
-// before the permit ends.
+// Report tells an adaptive limiter what the provider replied. Call it when
+// the reply begins, and again if a stream then fails.
 func (p *Permit) Report(f Feedback) {
 	p.submit(&ledger.Op{Kind: ledger.OpReport, Feedback: toFeedback(f)})
 }

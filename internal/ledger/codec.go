@@ -95,7 +95,7 @@ func (c *codec) op(op *Op) {
 	case OpAdmit, OpTry:
 		c.call(&op.Call)
 	case OpReport:
-		bounded(c, &op.Feedback.Outcome, Down)
+		bounded(c, &op.Feedback.Outcome, Rejected)
 		number(c, &op.Feedback.RetryAfter)
 		list(c, &op.Feedback.Readings, (*codec).reading)
 	case OpEnd:

@@ -35,9 +35,10 @@ type trace struct {
 	// Open and Batch are the calls in flight and in the probed window, with this one.
 	Open, Batch int64
 	// Crowd is how many calls left just before it, and so may arrive after it.
-	Crowd    float64
-	Marks    []mark
-	Reported bool
+	Crowd float64
+	Marks []mark
+	// Reported has a bit for each outcome that was reported.
+	Reported uint8
 	// Void is set once it is known that the provider did not charge the call.
 	Void bool
 }

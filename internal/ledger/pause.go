@@ -47,7 +47,9 @@ func (p *pause) check(now int64, h *Hold) {
 	case p.Scouting:
 		cause = Ramping
 	}
-	h.add(wait, ModelScope, cause, p.Source, &p.Limit)
+	if h.add(wait, ModelScope, cause, p.Source, &p.Limit); wait > 0 && cause != Ramping && p.Since != 0 && (p.Down || p.Run == 0) {
+		h.Age = now - p.Since
+	}
 }
 
 func (p *pause) admit(now int64, call uint64) {

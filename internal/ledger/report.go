@@ -9,21 +9,21 @@ const (
 	maxGauges  = 12
 )
 
-// Report learns from the reply to an adaptive call. Only the first report on a
-// permit counts.
+// Report learns from the reply to an adaptive call. A report may be repeated.
+// Another outcome may follow it, since a stream can fail after a good start.
 func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
 	f := l.Flights[p]
-	if now = l.tick(now); f == nil || !f.Call.Adaptive || f.Trace.Reported {
+	if now = l.tick(now); f == nil || !f.Call.Adaptive || f.Trace.Reported&(1<<fb.Outcome) != 0 {
 		return
 	}
-	f.Trace.Reported = true
+	f.Trace.Reported |= 1 << fb.Outcome
 	m := l.Models[f.Call.Model]
 	retryAfter := min(max(fb.RetryAfter, 0), maxPause)
-	refused := fb.Outcome == Throttled || fb.Outcome == Overloaded || fb.Outcome == Down
-	if refused {
-		l.void(now, m, f)
-	} else if fb.Outcome == Accepted {
+	switch fb.Outcome {
+	case Accepted:
 		m.Latency.add(now - f.Sent)
+	case Throttled, Overloaded, Down, Rejected:
+		l.void(now, m, f)
 	}
 
 	cause, foreseeable := l.read(now, m, f, fb)

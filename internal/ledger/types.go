@@ -75,6 +75,7 @@ const (
 	Overloaded
 	TimedOut
 	Down
+	Rejected
 )
 
 // A Reading is a provider's statement about one limit.
@@ -133,6 +134,8 @@ type Hold struct {
 	// is gone, the call may hold up a wider scope.
 	Scope Scope
 	Retry int64
+	// Age is how long the refusals or the outage behind a pause have gone on.
+	Age int64
 	// Cost is the call's cost under Limit, if the call is too large.
 	Cost int64
 }

@@ -1,0 +1,125 @@
+package sluicehttp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
+)
+
+// An attempt is one sending of a call.
+type attempt struct {
+	*call
+	permit *sluice.Permit
+	sent   time.Time
+	waited time.Duration
+	cancel context.CancelCauseFunc
+	// dialled and wrote are set by the base transport's goroutines.
+	dialled, wrote atomic.Bool
+
+	// Either resp and reply are set, or err.
+	resp  *http.Response
+	reply provider.Reply
+	err   error
+	// open is set if the response's body is still on its way.
+	open bool
+}
+
+// send makes an attempt. It reads the reply, unless that is to be passed through.
+func (c *call) send(permit *sluice.Permit) *attempt {
+	a := &attempt{call: c, permit: permit, sent: time.Now()}
+	a.waited = a.sent.Sub(c.waiting)
+	ctx := httptrace.WithClientTrace(c.req.Context(), &httptrace.ClientTrace{
+		GetConn:      func(string) { a.dialled.Store(true) },
+		GotConn:      func(httptrace.GotConnInfo) { a.wrote.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) { permit.Sent() },
+	})
+	ctx, a.cancel = context.WithCancelCause(ctx)
+	timeout := cmp.Or(c.transport.Timeout, defaultTimeout)
+	timer := time.AfterFunc(timeout, func() { a.cancel(&timeoutError{timeout}) })
+	defer timer.Stop()
+
+	req, err := c.request(ctx)
+	if err == nil {
+		a.resp, err = c.transport.base().RoundTrip(req) //nolint:bodyclose // read closes it or hands it on
+	}
+	if err == nil {
+		c.account.reached.Store(true)
+		err = a.read()
+	}
+	if err != nil {
+		if a.resp, a.err = nil, err; errors.As(context.Cause(ctx), new(*timeoutError)) {
+			a.err = context.Cause(ctx)
+		}
+	}
+	if !a.open {
+		a.cancel(nil)
+	}
+	return a
+}
+
+func (a *attempt) read() error {
+	resp, info := a.resp, &a.info
+	if resp.StatusCode < http.StatusBadRequest &&
+		(resp.StatusCode != http.StatusOK || info.API == provider.Unrecognised || info.Streams(resp.Header)) {
+		a.reply, a.open = info.ReadHeader(resp.StatusCode, resp.Header, time.Now()), true
+		return nil
+	}
+	raw, err := readUpTo(resp.Body, resp.ContentLength)
+	if err == nil && len(raw) > maxBody {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(raw), resp.Body), resp.Body}
+		a.reply, a.open = info.ReadHeader(resp.StatusCode, resp.Header, time.Now()), true
+		return nil
+	}
+	resp.Body.Close()
+	if err != nil {
+		return err
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(raw))
+	if body, err := provider.Decode(resp.Header.Get("Content-Encoding"), raw, maxBody); err != nil {
+		a.reply = info.ReadHeader(resp.StatusCode, resp.Header, time.Now())
+	} else {
+		a.reply = info.Read(resp.StatusCode, resp.Header, body, time.Now())
+	}
+	return nil
+}
+
+// unsent reports whether the attempt surely did not reach the provider.
+func (a *attempt) unsent() bool { return a.err != nil && a.dialled.Load() && !a.wrote.Load() }
+
+func (a *attempt) status() int {
+	if a.resp == nil {
+		return 0
+	}
+	return a.resp.StatusCode
+}
+
+func (a *attempt) report(outcome sluice.Outcome) {
+	a.permit.Report(sluice.Feedback{Outcome: outcome, RetryAfter: a.reply.RetryAfter, Readings: a.reply.Readings})
+}
+
+// end closes the permit.
+func (a *attempt) end(outcome sluice.Outcome) {
+	switch {
+	case a.reply.UsageKnown:
+		a.permit.Settle(a.reply.Usage)
+	case a.unsent():
+		a.permit.Cancel()
+	default:
+		a.permit.Release()
+	}
+	if a.transport.Observe != nil {
+		a.observe(Event{Waited: a.waited, Took: time.Since(a.sent), Sent: true, Status: a.status(), Outcome: outcome, Usage: a.reply.Usage})
+	}
+}

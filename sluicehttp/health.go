@@ -1,0 +1,89 @@
+package sluicehttp
+
+import "time"
+
+const (
+	// A provider is down when different calls fail with no success among them:
+	// this many one after another, or this many in all.
+	failuresInTurn  = 4
+	failuresAtOnce  = 16
+	maxRemembered   = 4096
+	troubleForgiven = 2 * time.Minute
+)
+
+// A health tells an outage of one model from calls that fail by themselves. The
+// account's lock guards it.
+type health struct {
+	// answered is when a call last succeeded, and latency how long that takes.
+	answered time.Time
+	latency  time.Duration
+	// suspects are the calls that have failed. When one fails again, that says
+	// something about the call and nothing about the provider.
+	suspects map[uint64]bool
+
+	// since is when the present trouble began, and until when it counts as present.
+	since, until time.Time
+	// inTurn counts failures of calls sent after the one before had failed, at counted.
+	inTurn, atOnce int
+	counted        time.Time
+	// logged is set once the trouble is in the log.
+	logged bool
+}
+
+// withHealth calls f with the model's health.
+func (a *account) withHealth(model string, f func(*health)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	h := a.health[model]
+	if h == nil {
+		if len(a.health) >= maxRemembered {
+			clear(a.health)
+		}
+		h = new(health)
+		a.health[model] = h
+	}
+	f(h)
+}
+
+// succeeded notes an answer, and reports whether it ends trouble that was logged.
+func (h *health) succeeded(sent, now time.Time) (recovered bool) {
+	if h.answered.IsZero() {
+		h.latency = now.Sub(sent)
+	}
+	h.answered, h.latency = now, h.latency+(now.Sub(sent)-h.latency)/8
+	if sent.Before(h.since) { // it says nothing about the trouble
+		return false
+	}
+	recovered = h.logged
+	h.endTrouble()
+	return recovered
+}
+
+func (h *health) endTrouble() {
+	*h = health{answered: h.answered, latency: h.latency, suspects: h.suspects}
+}
+
+// troubled notes a refusal or a failure, and returns how long they have gone on.
+func (h *health) troubled(now time.Time, retryAfter time.Duration) time.Duration {
+	if now.After(h.until) {
+		h.endTrouble()
+		h.since = now
+	}
+	h.until = now.Add(retryAfter + troubleForgiven)
+	return now.Sub(h.since)
+}
+
+// failed notes the failure of the call with this fingerprint, and reports
+// whether all calls fail.
+func (h *health) failed(call uint64, sent, now time.Time) (down bool) {
+	if !h.suspects[call] {
+		if h.suspects == nil || len(h.suspects) >= maxRemembered {
+			h.suspects = map[uint64]bool{}
+		}
+		h.suspects[call] = true
+		if h.atOnce++; !sent.Before(h.counted) {
+			h.inTurn, h.counted = h.inTurn+1, now
+		}
+	}
+	return h.inTurn >= failuresInTurn || h.atOnce >= failuresAtOnce
+}

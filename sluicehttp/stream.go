@@ -1,0 +1,79 @@
+package sluicehttp
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
+)
+
+// A stream passes a body on as it comes, and ends the permit when the body
+// ends, is closed or is cancelled.
+type stream struct {
+	body    io.ReadCloser
+	attempt *attempt
+	unwatch func() bool
+
+	mu       sync.Mutex
+	observer *provider.Observer // nil if the format is not known
+	ended    bool
+}
+
+// passThrough hands on a response whose body is still open.
+func (a *attempt) passThrough() *http.Response {
+	if a.resp.StatusCode == http.StatusSwitchingProtocols { // the body is now a connection
+		a.end(sluice.Accepted)
+		return a.resp
+	}
+	s := &stream{body: a.resp.Body, attempt: a}
+	if a.info.API != provider.Unrecognised && a.resp.StatusCode == http.StatusOK {
+		s.observer = a.info.Observe(a.resp.Header)
+	}
+	a.body = nil
+	s.unwatch = context.AfterFunc(a.req.Context(), s.end)
+	a.resp.Body = s
+	return a.resp
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	n, err := s.body.Read(p)
+	s.mu.Lock()
+	if s.observer != nil && !s.ended {
+		_, _ = s.observer.Write(p[:n])
+	}
+	s.mu.Unlock()
+	if err != nil {
+		s.end()
+	}
+	return n, err
+}
+
+func (s *stream) Close() error {
+	s.unwatch()
+	err := s.body.Close()
+	s.attempt.cancel(nil)
+	s.end()
+	return err
+}
+
+func (s *stream) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return
+	}
+	s.ended = true
+	a, outcome := s.attempt, sluice.Accepted
+	if s.observer != nil {
+		a.reply = s.observer.End(time.Now())
+		// Part of it has been passed on, so it is too late to retry, but not to slow down.
+		if outcome = a.outcome(); outcome != sluice.Accepted {
+			a.report(outcome)
+		}
+	}
+	a.end(outcome)
+}

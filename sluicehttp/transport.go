@@ -1,0 +1,119 @@
+// Package sluicehttp puts Sluice under any HTTP client or LLM SDK:
+//
+//	client := &http.Client{Transport: &sluicehttp.Transport{}}
+//
+// Calls then wait for quota instead of failing. The transport estimates what a
+// call will cost, learns the provider's limits from its replies, and corrects
+// each charge from the reported usage.
+package sluicehttp
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice"
+)
+
+// Request headers that the transport reads and does not send on.
+const (
+	// UserHeader names the end user, for per-user limits and fair shares.
+	UserHeader = "Sluice-User"
+	// PriorityHeader is an integer from -1000 to 1000. Higher goes first; the default is 0.
+	PriorityHeader = "Sluice-Priority"
+)
+
+const (
+	defaultAttempts = 3
+	defaultMaxWait  = 10 * time.Minute
+	defaultTimeout  = 10 * time.Minute
+)
+
+// A Transport is an [http.RoundTripper] that keeps calls within each account's
+// quota. An account is a provider's address and an API key.
+//
+// It understands chat completions, Responses, embeddings, Anthropic messages and
+// Gemini generateContent. Any other request counts as one request and, since it
+// may have side effects, is sent again only after a rate limit refused it.
+//
+// A call waits no longer than its context's deadline or its SDK's timeout. One
+// that cannot be sent in time gets a 429 in the provider's own error format.
+//
+// The zero value is ready to use. A Transport is safe for concurrent use; its
+// fields must not change after the first call.
+type Transport struct {
+	// Base sends the calls. Nil is a transport from [NewBase].
+	Base http.RoundTripper
+	// Limits are obeyed for each account, besides those that are learned.
+	Limits []sluice.Limit
+	// Store shares quotas with other processes. Nil keeps them in memory.
+	Store sluice.Store
+	// Account, if set, makes all keys for an address one account of this name.
+	Account string
+
+	// MaxAttempts bounds the tries of a call that fails: a 5xx, a timeout, a
+	// dropped connection or a 200 with no answer. Rate limits and outages are
+	// waited out and use no attempt. Zero is 3.
+	MaxAttempts int
+	// MaxWait is the longest pause or outage to wait out. Zero is 10 minutes.
+	MaxWait time.Duration
+	// Timeout bounds one attempt, until a plain reply ends or a stream begins.
+	// Zero is 10 minutes.
+	Timeout time.Duration
+	// MaxWaiting is how many calls may wait for one account. Zero is no bound.
+	MaxWaiting int
+
+	// Logger is told of long pauses, outages and, at debug level, retries. It
+	// never sees a key or a prompt. Nil is [slog.Default].
+	Logger *slog.Logger
+	// Observe, if set, is called when an attempt ends and when a call is turned
+	// away unsent. It must be quick and safe for concurrent use.
+	Observe func(Event)
+
+	accounts accounts
+}
+
+// An Event describes one attempt at a call.
+type Event struct {
+	Account, Model string
+	// Waited is the time until admission, and Took the time from then on.
+	Waited, Took time.Duration
+	// Sent is false if Sluice turned the call away.
+	Sent bool
+	// Status is the reply's, or zero if there was none.
+	Status  int
+	Outcome sluice.Outcome
+	// Usage is zero if the provider reported none.
+	Usage sluice.Usage
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c, err := t.newCall(req)
+	if err != nil {
+		return c.turnAway(err)
+	}
+	if c.account, err = t.accounts.enter(t, c.info.Account); err != nil {
+		return c.turnAway(err)
+	}
+	defer c.account.exit()
+	return c.run()
+}
+
+// Snapshots describes the accounts in use, by name.
+func (t *Transport) Snapshots() []sluice.Snapshot {
+	var snapshots []sluice.Snapshot
+	for _, a := range t.accounts.list() {
+		snapshots = append(snapshots, a.limiter.Snapshot())
+	}
+	return snapshots
+}
+
+// Close fails waiting and later calls with [sluice.ErrClosed], and writes what
+// the store has not yet heard. It closes neither Base nor Store.
+func (t *Transport) Close() error { return t.accounts.close() }
+
+func (t *Transport) maxWait() time.Duration { return cmp.Or(t.MaxWait, defaultMaxWait) }
+
+func (t *Transport) logger() *slog.Logger { return cmp.Or(t.Logger, slog.Default()) }
