@@ -1,0 +1,249 @@
+package provider
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+)
+
+// Settings are what all the requests of a job have in common.
+type Settings struct {
+	BaseURL     string // as the provider's SDK takes it; empty for the default
+	Model       string
+	System      string
+	MaxTokens   int             // 0 leaves the cap out, which gives a body to key answers by
+	Temperature *float64        // nil leaves it out
+	Schema      json.RawMessage // a JSON Schema for the answer, or nil
+	// Extra is a JSON object that is merged into the body, or nil. A null removes
+	// a field, and an output cap takes the place of MaxTokens.
+	Extra json.RawMessage
+}
+
+// A Template makes requests that differ only in their prompt. It is safe for concurrent use.
+type Template struct {
+	URL string // where to POST them; it holds no key
+
+	before, after []byte
+}
+
+// Body returns the request for a prompt. The same settings and prompt always give the same bytes.
+func (t *Template) Body(prompt string) []byte {
+	body := make([]byte, 0, len(t.before)+len(prompt)+len(prompt)/16+16+len(t.after))
+	return append(gjson.AppendJSONString(append(body, t.before...), prompt), t.after...)
+}
+
+// Template checks s and prepares requests for text in the provider's own format.
+func (p *Provider) Template(s Settings) (*Template, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	var d draft
+	var endpoint, promptAt string
+	switch p.api {
+	case Messages:
+		endpoint, promptAt = "/messages", d.messages(s)
+	case Gemini:
+		endpoint, promptAt = "/models/"+strings.TrimPrefix(s.Model, "models/")+geminiPlain, d.gemini(s)
+	default:
+		endpoint, promptAt = chatPath, d.chat(s)
+	}
+	u, err := p.endpoint(s.BaseURL, endpoint)
+	if err != nil {
+		return nil, err
+	}
+	d.merge("", s.Extra)
+
+	call := Call{Provider: p, API: p.api}
+	// Many servers that copy OpenAI ignore its newer name for the cap.
+	if p == openAI && byHost(strings.ToLower(u.Hostname())) == nil {
+		call.Provider = generic
+	}
+	if measure(view(d.body)).limit == 0 {
+		d.body = call.WithCap(d.body, s.MaxTokens)
+	}
+	var body bytes.Buffer
+	if err := cmp.Or(d.err, json.Compact(&body, d.body)); err != nil {
+		return nil, fmt.Errorf("building the request: %w", err)
+	}
+	prompt := gjson.GetBytes(body.Bytes(), promptAt)
+	return &Template{URL: u.String(), before: body.Bytes()[:prompt.Index], after: body.Bytes()[prompt.Index+len(prompt.Raw):]}, nil
+}
+
+func (s Settings) check() error {
+	switch {
+	case s.Model == "":
+		return errors.New("no model is named")
+	case s.MaxTokens < 0:
+		return errors.New("the output cap is negative")
+	case s.Temperature != nil && (math.IsNaN(*s.Temperature) || math.IsInf(*s.Temperature, 0)):
+		return errors.New("the temperature is not a number")
+	case len(s.Schema) > 0 && !isObject(s.Schema):
+		return errors.New("the schema is not a JSON object")
+	case len(s.Extra) > 0 && !isObject(s.Extra):
+		return errors.New("the extra request fields are not a JSON object")
+	}
+	for _, name := range []string{"model", "messages", "contents", "stream"} {
+		if gjson.GetBytes(s.Extra, name).Exists() {
+			return fmt.Errorf("%q cannot be set as an extra request field", name)
+		}
+	}
+	return nil
+}
+
+func isObject(text []byte) bool { return json.Valid(text) && gjson.ParseBytes(text).IsObject() }
+
+// A draft is a request body under construction. It remembers its first error.
+type draft struct {
+	body []byte
+	err  error
+}
+
+// set stores value, which is a string, a number, a bool or raw JSON. A nil value removes the field.
+func (d *draft) set(path string, value any) {
+	if d.err != nil {
+		return
+	}
+	switch v := value.(type) {
+	case nil:
+		d.body, d.err = sjson.DeleteBytes(d.body, path)
+	case json.RawMessage:
+		d.body, d.err = sjson.SetRawBytes(d.body, path, bytes.TrimSpace(v))
+	default:
+		d.body, d.err = sjson.SetBytes(d.body, path, v)
+	}
+}
+
+// chat drafts a chat completion. Like messages and gemini, it returns the path of the prompt.
+func (d *draft) chat(s Settings) string {
+	d.set("model", s.Model)
+	user := "messages.0"
+	if s.System != "" {
+		d.set("messages.0.role", "system")
+		d.set("messages.0.content", s.System)
+		user = "messages.1"
+	}
+	d.set(user+".role", "user")
+	d.set(user+".content", "")
+	if s.Temperature != nil {
+		d.set("temperature", *s.Temperature)
+	}
+	if len(s.Schema) > 0 {
+		d.set("response_format.type", "json_schema")
+		d.set("response_format.json_schema.name", "answer")
+		d.set("response_format.json_schema.strict", isStrict(gjson.ParseBytes(s.Schema), 0))
+		d.set("response_format.json_schema.schema", s.Schema)
+	}
+	return user + ".content"
+}
+
+func (d *draft) messages(s Settings) string {
+	d.set("model", s.Model)
+	if s.System != "" {
+		d.set("system", s.System)
+	}
+	d.set("messages.0.role", "user")
+	d.set("messages.0.content", "")
+	if s.Temperature != nil {
+		d.set("temperature", *s.Temperature)
+	}
+	if len(s.Schema) > 0 {
+		d.set("output_config.format.type", "json_schema")
+		d.set("output_config.format.schema", s.Schema)
+	}
+	return "messages.0.content"
+}
+
+func (d *draft) gemini(s Settings) string {
+	if s.System != "" {
+		d.set("systemInstruction.parts.0.text", s.System)
+	}
+	d.set("contents.0.role", "user")
+	d.set("contents.0.parts.0.text", "")
+	if s.Temperature != nil {
+		d.set("generationConfig.temperature", *s.Temperature)
+	}
+	if len(s.Schema) > 0 {
+		d.set("generationConfig.responseMimeType", "application/json")
+		d.set("generationConfig.responseJsonSchema", s.Schema)
+	}
+	return "contents.0.parts.0.text"
+}
+
+// merge applies the members of an object below prefix, in order of name so
+// that the order in which they were given does not change the body.
+func (d *draft) merge(prefix string, object []byte) {
+	members := gjson.ParseBytes(object).Map()
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		path, value := prefix+gjson.Escape(name), members[name]
+		switch {
+		case value.Type == gjson.Null:
+			d.set(path, nil)
+		case value.IsObject() && gjson.GetBytes(d.body, path).IsObject():
+			d.merge(path+".", []byte(value.Raw))
+		default:
+			d.set(path, json.RawMessage(value.Raw))
+		}
+	}
+}
+
+// isStrict reports whether every object in a schema is closed and requires all
+// its properties. Providers refuse any other schema in strict mode.
+func isStrict(schema gjson.Result, depth int) bool {
+	const deepest = 32
+	if schema.Type != gjson.JSON {
+		return true
+	}
+	if properties := schema.Get("properties"); depth > deepest || properties.IsObject() || schema.Get("type").Str == "object" {
+		closed := schema.Get("additionalProperties").Type == gjson.False
+		if depth > deepest || !closed || len(schema.Get("required").Array()) != len(properties.Map()) {
+			return false
+		}
+	}
+	for member := range schema.Values() {
+		if !isStrict(member, depth+1) {
+			return false
+		}
+	}
+	return true
+}
+
+// WithCap returns the call's body with another output cap, or with none if n
+// is 0. It does not change body. A call that has no such thing as a cap is returned as it is.
+func (c Call) WithCap(body []byte, n int) []byte {
+	var fields []string // the first is used, unless the body has another
+	switch c.API {
+	case Chat:
+		fields = []string{c.Provider.capField, "max_completion_tokens", "max_tokens"}
+	case Responses:
+		fields = []string{"max_output_tokens"}
+	case Messages:
+		fields = []string{"max_tokens"}
+	case Gemini:
+		fields = []string{"generationConfig.maxOutputTokens", "generation_config.max_output_tokens"}
+	default:
+		return body
+	}
+	d, field := draft{body: body}, fields[0]
+	for _, f := range fields {
+		if gjson.GetBytes(d.body, f).Exists() {
+			d.set(f, nil)
+			field = f
+		}
+	}
+	if n > 0 {
+		d.set(field, n)
+	}
+	if d.err != nil {
+		return body
+	}
+	return d.body
+}

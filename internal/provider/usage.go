@@ -1,0 +1,89 @@
+package provider
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice"
+)
+
+// counts holds the figures of a usage object in any format.
+type counts struct {
+	input, output, total int
+	cachedInside         int // read from the cache, and part of input
+	cachedOutside        int // read from the cache, and not part of input
+	extraInput           int // written to the cache, or fed back by tools
+	thoughts             int
+	junk                 bool
+}
+
+// read takes the figures that usage gives and keeps the others, as the events of a stream require.
+func (n *counts) read(usage gjson.Result) {
+	if !usage.IsObject() {
+		return
+	}
+	usage.ForEach(func(key, value gjson.Result) bool {
+		var field *int
+		switch key.Str {
+		case "prompt_tokens", "input_tokens", "promptTokenCount":
+			field = &n.input
+		case "completion_tokens", "output_tokens", "candidatesTokenCount":
+			field = &n.output
+		case "total_tokens", "totalTokenCount":
+			field = &n.total
+		case "prompt_tokens_details", "input_tokens_details":
+			field, value = &n.cachedInside, value.Get("cached_tokens")
+		case "cache_read_input_tokens":
+			field = &n.cachedOutside
+		case "cache_creation_input_tokens", "toolUsePromptTokenCount":
+			field = &n.extraInput
+		case "thoughtsTokenCount":
+			field = &n.thoughts
+		}
+		switch {
+		case field == nil || value.Type == gjson.Null:
+		case value.Type != gjson.Number || value.Num < 0 || value.Num > maxTokens/4:
+			n.junk = true
+		default:
+			*field = int(value.Num)
+		}
+		return true
+	})
+}
+
+// billed returns all the tokens of a call, or zero if the figures cannot be believed.
+func (n *counts) billed(api API) sluice.Usage {
+	u := sluice.Usage{Input: n.input, Output: n.output + n.thoughts}
+	// Gateways add Anthropic's cache figures to chat replies whose prompt count already has them.
+	if api == Messages || api == Gemini {
+		u.Input += n.extraInput + n.cachedOutside
+	}
+	if api == Embeddings {
+		u.Input = max(u.Input, n.total)
+	}
+	// No prompt is free: zeros come from servers that do not count.
+	if n.junk || u.Input == 0 {
+		return sluice.Usage{}
+	}
+	// Some servers show reasoning only in the total.
+	u.Output = max(u.Output, n.total-u.Input)
+	return u
+}
+
+// quotaUsage returns the tokens that count against the quota, and whether they are known.
+func (c Call) quotaUsage(n counts) (sluice.Usage, bool) {
+	u := n.billed(c.API)
+	if u.Input == 0 {
+		return u, false
+	}
+	if c.Provider.cacheIsFree && !countsCacheReads(c.Model) {
+		u.Input = max(u.Input-max(n.cachedInside, n.cachedOutside), 0)
+	}
+	return u, true
+}
+
+// countsCacheReads reports whether model is one of Anthropic's old ones, for which the cache saves no quota.
+func countsCacheReads(model string) bool {
+	return strings.HasPrefix(model, "claude-3-") && !strings.HasPrefix(model, "claude-3-7-")
+}
