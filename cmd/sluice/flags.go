@@ -57,12 +57,15 @@ func (f *limitsFlag) Set(text string) error {
 	return err
 }
 
-func (f *limitsFlag) String() string {
+func (f *limitsFlag) String() string { return strings.Join(f.GetSlice(), ", ") }
+
+// GetSlice returns the values one by one, as pflag's own lists do.
+func (f *limitsFlag) GetSlice() []string {
 	texts := make([]string, len(*f))
 	for i, limit := range *f {
 		texts[i] = limit.String()
 	}
-	return strings.Join(texts, ", ")
+	return texts
 }
 
 func (*limitsFlag) Type() string { return "limit" }

@@ -46,6 +46,10 @@ It learns the limits from the provider and shares them between processes.`,
 	}
 	root.PersistentFlags().BoolVarP(&verbose, "verbose", "v", false, "log details to standard error")
 	root.AddCommand(
+		newRunCommand(), newStatusCommand(), newFailedCommand(), newRetryCommand(), newExportCommand(),
+		newServeCommand(),
+		newExecCommand(),
+		newQuotaCommand(),
 		newVersionCommand(),
 	)
 	root.SetArgs(args)

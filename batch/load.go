@@ -1,0 +1,120 @@
+package batch
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/sluice/sluice/internal/journal"
+)
+
+// A Row is one item of a job's input.
+type Row struct {
+	// Line says where the row came from. It is only reported.
+	Line int
+	// Data is stored, and handed to the function and back with the result.
+	// The job may hold on to it until Load returns.
+	Data []byte
+	// Request is everything that shapes the answer, such as the model and the
+	// prompt. Only its hash is stored. If it is nil, Data is used.
+	Request []byte
+	// Skip marks a row that needs no call.
+	Skip bool
+}
+
+// An Input is the argument of [Job.Load]. Only Rows is required.
+type Input struct {
+	// Rows is read once, to its end or its first error.
+	Rows iter.Seq2[Row, error]
+	// Version identifies the rows, as a hash of their file does. If it is set
+	// and nothing has changed since the last load, Rows is not read.
+	Version string
+	// Settings names what all the requests have in common, so that a change to
+	// it is noticed before it is paid for. See [OutdatedError].
+	Settings string
+	// Redo accepts settings that outdate answers.
+	Redo bool
+	// KeepDuplicates gives rows with equal requests a call each.
+	KeepDuplicates bool
+	// Describe is called after Rows. Its result is saved with them, and
+	// returned in [Status.Description].
+	Describe func() string
+}
+
+// An OutdatedError reports new [Input.Settings] under which answers would have
+// to be bought again. Going back to settings that still have answers is no error.
+type OutdatedError struct {
+	Answers int
+}
+
+func (e *OutdatedError) Error() string {
+	return fmt.Sprintf("batch: the new settings outdate %d answers; set Redo to buy them again", e.Answers)
+}
+
+// Load replaces the job's rows. All answers are kept, and serve any row that
+// asks the same again. After an error the job is as it was.
+func (j *Job) Load(in Input) error {
+	if j.unlock == nil {
+		return ErrReadOnly
+	}
+	j.turn.Lock()
+	defer j.turn.Unlock()
+	old, err := j.journal.Job()
+	if err != nil {
+		return err
+	}
+	if in.Describe == nil {
+		in.Describe = func() string { return "" }
+	}
+	labels := journal.Labels{Settings: in.Settings}
+	if in.Version != "" {
+		labels.Version = fmt.Sprint(in.KeepDuplicates, " ", in.Version)
+		if labels.Version == old.Version && labels.Settings == old.Settings {
+			return j.journal.Describe(in.Describe())
+		}
+	}
+	return j.journal.Load(func(l *journal.Loader) (journal.Labels, error) {
+		if err := in.addRows(l); err != nil {
+			return labels, err
+		}
+		if in.Settings != old.Settings && !in.Redo {
+			if err := checkOutdated(l, in.Settings); err != nil {
+				return labels, err
+			}
+		}
+		labels.Description = in.Describe()
+		return labels, nil
+	})
+}
+
+func (in *Input) addRows(l *journal.Loader) error {
+	for row, err := range in.Rows {
+		if err != nil {
+			return err
+		}
+		if row.Skip {
+			err = l.Skip(row.Line, row.Data)
+		} else {
+			if row.Request == nil {
+				row.Request = row.Data
+			}
+			key := journal.KeyOf(row.Request)
+			if in.KeepDuplicates {
+				key = l.Distinct(key)
+			}
+			err = l.Add(row.Line, row.Data, key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkOutdated(l *journal.Loader, settings string) error {
+	known, err := l.Knows(settings)
+	counts, dropped := l.Counts(), l.Dropped()
+	if err != nil || dropped == 0 || counts.PendingCalls == 0 || known && counts.Answered > 0 {
+		return err
+	}
+	return &OutdatedError{Answers: dropped}
+}

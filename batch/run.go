@@ -1,0 +1,201 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/journal"
+)
+
+// Run calls f for the rows that have no answer, in input order, with retries
+// that are due going first. It returns a nil error when none is left, even if
+// some have become dead letters.
+//
+// Cancelling ctx cancels all calls; [Options.Drain] is the gentler way to stop.
+// However it ends, Run returns once every f has and all outcomes are saved.
+func (j *Job) Run(ctx context.Context, f Func, opts Options) (Progress, error) {
+	if j.unlock == nil {
+		return Progress{}, ErrReadOnly
+	}
+	j.turn.Lock()
+	defer j.turn.Unlock()
+	r, err := j.newRun(f, opts)
+	if err != nil {
+		return Progress{}, err
+	}
+	j.run.Store(r)
+	defer j.run.Store(nil)
+
+	finished := make(chan struct{})
+	saved := make(chan error)
+	go func() { saved <- r.save(finished) }()
+	r.dispatch(ctx)
+	close(finished)
+	if err := <-saved; err != nil {
+		return r.progress(), err
+	}
+	return r.progress(), r.stopped
+}
+
+// A run is one call of [Job.Run]. One goroutine dispatches calls, workers make
+// them, and one goroutine saves their outcomes.
+type run struct {
+	Options
+	journal *journal.Journal
+	f       Func
+	fresh   cursor  // only the dispatcher uses it
+	spent   float64 // by earlier runs
+
+	wake  chan struct{} // the dispatcher may have something to do
+	dirty chan struct{} // the saver has
+
+	mu       sync.Mutex
+	stopped  error // why no more calls may be sent
+	running  int
+	waiting  map[*Call]struct{} // running, and not in flight
+	retries  retryQueue
+	unsaved  []journal.Change
+	bytes    int     // of rows that are running or to be retried, and of unsaved outcomes
+	reserved float64 // the most that the running calls can cost
+	atRisk   float64 // the part of reserved that is in flight
+	trial    trial
+	counts   journal.Counts
+	retrying int // rows
+	tally    journal.Run
+}
+
+func (j *Job) newRun(f Func, opts Options) (*run, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	job, err := j.journal.Job()
+	if err != nil {
+		return nil, err
+	}
+	r := &run{
+		Options: opts, journal: j.journal, f: f,
+		wake: make(chan struct{}, 1), dirty: make(chan struct{}, 1),
+		waiting: map[*Call]struct{}{},
+		trial:   trial{size: opts.Trial},
+		counts:  job.Counts,
+		tally:   journal.Run{ID: 1, Started: time.Now()},
+	}
+	for past, err := range j.journal.Runs() {
+		if err != nil {
+			return nil, err
+		}
+		if past.Cost == 0 {
+			past.Cost = opts.Price.Of(sluice.Usage{Input: past.Input, Output: past.Output})
+		}
+		r.spent += past.Cost
+		r.tally.ID = past.ID + 1
+	}
+	r.fresh = cursor{run: r, last: job.Rows}
+	if job.PendingCalls == 0 && (opts.Retry == nil || job.Failed == 0) {
+		r.fresh.last = 0
+	} else if opts.Sample > 0 {
+		r.fresh.last, err = j.journal.Nth(opts.Sample)
+	}
+	return r, err
+}
+
+// stop lets no more calls be sent. The first reason stands.
+func (r *run) stop(reason error) {
+	if r.stopped != nil {
+		return
+	}
+	r.stopped = reason
+	for c := range r.waiting {
+		c.cancel()
+	}
+	signal(r.wake)
+}
+
+func (r *run) overBudget(more float64) bool {
+	return r.Budget > 0 && r.spent+r.tally.Cost+r.reserved+more > r.Budget*(1+1e-9) // the sums are not exact
+}
+
+// attempt runs on a worker.
+func (r *run) attempt(ctx context.Context, c *Call) {
+	var answer Answer
+	var err error
+	if r.Waiting == 0 {
+		err = c.Send()
+	}
+	if err == nil {
+		answer, err = r.f(ctx, c)
+	}
+	failure, explained := errors.AsType[*Failure](err)
+	stop, stopping := errors.AsType[*StopError](err)
+	cancelled := err != nil && !explained && ctx.Err() != nil
+	if err != nil && !cancelled {
+		r.Logger.Debug("attempt failed", "line", c.Line, "attempt", c.Attempt, "error", err)
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c.cancel()
+	if c.flying {
+		r.land(c, cancelled || errors.Is(err, context.DeadlineExceeded))
+	}
+	delete(r.waiting, c)
+	r.running--
+	r.reserved -= c.worst
+	r.bytes -= len(c.Data)
+	r.charge(c, answer.Usage, err == nil)
+	switch {
+	case err == nil:
+		r.answer(c, answer.Output)
+	case cancelled:
+		c.Attempt--
+		r.requeue(c)
+	case stopping:
+		r.stop(stop)
+	case explained:
+		r.fail(c, failure)
+	default:
+		r.fail(c, &Failure{Cause: "error", Message: err.Error()})
+	}
+	signal(r.wake)
+}
+
+func (r *run) charge(c *Call, usage sluice.Usage, answered bool) {
+	r.tally.Input += usage.Input
+	r.tally.Output += usage.Output
+	r.tally.Cost += r.Price.Of(usage)
+	if answered && usage == (sluice.Usage{}) {
+		r.tally.Cost += c.worst
+	}
+}
+
+func (r *run) answer(c *Call, output string) {
+	r.endTrial()
+	r.tally.Answers++
+	r.record(c, journal.Call{State: journal.Answered, Text: output})
+}
+
+func (r *run) fail(c *Call, f *Failure) {
+	if !c.retried {
+		c.retried = true
+		r.trial.failing++
+	}
+	if f.Permanent || c.Attempt >= r.Attempts {
+		if !r.trial.hold(c, f) {
+			r.endTrial()
+			r.bury(c, f)
+		}
+		return
+	}
+	due := time.Now().Add(max(backoff(c.Attempt), f.RetryAfter))
+	r.record(c, journal.Call{State: journal.Retrying, Due: due, Text: f.Message, Cause: f.Cause, Raw: f.Raw})
+	r.requeue(c)
+}
+
+// bury makes c a dead letter.
+func (r *run) bury(c *Call, f *Failure) {
+	r.record(c, journal.Call{State: journal.Dead, Text: f.Message, Cause: f.Cause, Raw: f.Raw})
+}

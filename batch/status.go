@@ -1,0 +1,125 @@
+package batch
+
+import (
+	"github.com/sluice/sluice/internal/journal"
+)
+
+// Counts say where a job's rows stand. Answered, Skipped, Failed and Pending
+// add up to Rows.
+type Counts struct {
+	Rows     int `json:"rows"`
+	Answered int `json:"answered"`
+	Skipped  int `json:"skipped"`
+	Failed   int `json:"failed"`
+	Pending  int `json:"pending"`
+	// Retrying counts the pending rows that have failed before.
+	Retrying int `json:"retrying"`
+	// Duplicates counts the rows that share the call of an earlier row.
+	Duplicates int `json:"duplicates"`
+}
+
+func countsOf(c journal.Counts) Counts {
+	return Counts{
+		Rows: c.Rows, Answered: c.Answered, Skipped: c.Skipped, Failed: c.Failed,
+		Pending:    c.Rows - c.Answered - c.Skipped - c.Failed,
+		Duplicates: c.Rows - c.Skipped - c.Calls,
+	}
+}
+
+// A Tally says what was sent and spent.
+type Tally struct {
+	Sent     int `json:"calls_sent"`
+	InFlight int `json:"calls_in_flight"`
+	// Abandoned counts calls that were sent and whose reply was never seen or
+	// saved: they timed out, lost their connection or were in flight at a
+	// crash. They may have been billed.
+	Abandoned int `json:"calls_possibly_billed"`
+	// Answers counts the calls that brought an answer.
+	Answers      int `json:"calls_answered"`
+	InputTokens  int `json:"input_tokens"`
+	OutputTokens int `json:"output_tokens"`
+	// Cost is at the prices of each run. A call whose usage is not known, or
+	// not yet, counts at its [Options.Estimate].
+	Cost float64 `json:"cost"`
+}
+
+func (t *Tally) add(r journal.Run) {
+	t.Sent += r.Sent
+	t.InFlight += r.InFlight
+	t.Abandoned += r.Abandoned
+	t.Answers += r.Answers
+	t.InputTokens += r.Input
+	t.OutputTokens += r.Output
+	t.Cost += r.Cost
+}
+
+// A Status describes a job as its file has it. The tally covers all its runs.
+type Status struct {
+	// ID is random, and stays the same for the life of the file.
+	ID string `json:"id"`
+	// Revision rises whenever a result changes.
+	Revision    int64  `json:"revision"`
+	Description string `json:"-"`
+	Running     bool   `json:"running"`
+	Counts
+	// Causes counts the failed rows by cause.
+	Causes map[string]int `json:"causes"`
+	Tally
+}
+
+// Status reads the job's status. Its cost does not grow with the answered rows.
+func (j *Job) Status() (Status, error) {
+	job, err := j.journal.Job()
+	if err != nil {
+		return Status{}, err
+	}
+	s := Status{ID: job.ID, Revision: job.Revision, Description: job.Description, Counts: countsOf(job.Counts), Causes: map[string]int{}}
+	s.Running = j.run.Load() != nil || j.unlock == nil && journal.Locked(j.path)
+	for cause, err := range j.journal.Causes() {
+		if err != nil {
+			return Status{}, err
+		}
+		if cause.State == journal.Dead {
+			s.Causes[cause.Name] = cause.Rows
+		} else {
+			s.Retrying += cause.Rows
+		}
+	}
+	live := 0
+	for run, err := range j.journal.Runs() {
+		if err != nil {
+			return Status{}, err
+		}
+		s.add(run)
+		if s.Running {
+			live = run.InFlight
+		}
+	}
+	s.Abandoned += s.InFlight - live
+	s.InFlight = live
+	return s, nil
+}
+
+// Progress describes a job during or after one run. The tally is that run's.
+type Progress struct {
+	Counts
+	Tally
+}
+
+// Progress reports on the run in progress, if this Job has one.
+func (j *Job) Progress() (p Progress, running bool) {
+	r := j.run.Load()
+	if r == nil {
+		return p, false
+	}
+	return r.progress(), true
+}
+
+func (r *run) progress() Progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := Progress{Counts: countsOf(r.counts)}
+	p.Retrying = r.retrying
+	p.add(r.totals())
+	return p
+}

@@ -1,0 +1,47 @@
+package batch
+
+// minTrial is the fewest failures that can say something about a job's settings.
+const minTrial = 3
+
+// A trial holds back dead letters until it is clear that the rows are at fault
+// and not the job: until a row is answered, or fails for another cause.
+type trial struct {
+	size    int // 0 once it is over
+	failing int // rows that have failed at least once
+	held    []verdict
+}
+
+type verdict struct {
+	call    *Call
+	failure *Failure
+}
+
+// suspends reports whether fresh rows must wait for the outcome of those that
+// have started. These may still end the trial: failures often return first.
+func (t *trial) suspends() bool { return t.size > 0 && t.failing >= t.size }
+
+// hold keeps a final failure if it is like all the others.
+func (t *trial) hold(c *Call, f *Failure) bool {
+	if t.size == 0 || len(t.held) > 0 && t.held[0].failure.Cause != f.Cause {
+		return false
+	}
+	t.held = append(t.held, verdict{c, f})
+	return true
+}
+
+// endTrial lets the run go on, and the failures stand.
+func (r *run) endTrial() {
+	for _, v := range r.trial.held {
+		r.bury(v.call, v.failure)
+	}
+	r.trial = trial{}
+}
+
+// judge decides a trial that is still open when no call is left to wait for.
+func (r *run) judge() {
+	if held := r.trial.held; len(held) > 0 && len(held) >= min(minTrial, r.trial.size) {
+		r.stop(&TrialError{Rows: len(held), Failure: held[0].failure})
+	} else {
+		r.endTrial()
+	}
+}

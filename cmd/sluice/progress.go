@@ -1,0 +1,187 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/sluicehttp"
+)
+
+const (
+	refreshEvery = 200 * time.Millisecond
+	// Plain lines start often and become rare, so that a long job's log stays short.
+	firstLineAfter, lastLineEvery = 2 * time.Second, time.Minute
+	// rateSpan is how far back the rate looks.
+	rateSpan = 30 * time.Second
+	// longPause is worth a line of its own as soon as it starts.
+	longPause = 10 * time.Second
+)
+
+// A meter turns a job's progress into words.
+type meter struct {
+	job       *batch.Job
+	transport *sluicehttp.Transport
+	history   []reading
+}
+
+type reading struct {
+	at   time.Time
+	done int
+}
+
+// A frame is what is shown at one moment.
+type frame struct {
+	done, rows   int
+	counts, pace string
+	hold         sluice.Hold
+}
+
+func finished(c batch.Counts) int { return c.Rows - c.Pending }
+
+func (m *meter) read(now time.Time) (f frame, running bool) {
+	p, running := m.job.Progress()
+	if !running {
+		return f, false
+	}
+	f = frame{done: finished(p.Counts), rows: p.Rows}
+	f.counts = fmt.Sprintf("%s answered, %s failed, %s retrying, %s in flight", number(p.Answered), number(p.Failed), number(p.Retrying), number(p.InFlight))
+
+	m.history = append(m.history, reading{now, f.done})
+	for len(m.history) > 2 && now.Sub(m.history[1].at) >= rateSpan {
+		m.history = m.history[1:]
+	}
+	rate := float64(max(0, f.done-m.history[0].done)) / now.Sub(m.history[0].at).Seconds()
+	f.pace = fmt.Sprintf("%.1f rows/s", rate)
+	if rate > 0 {
+		f.pace += ", " + roughly(seconds(float64(p.Pending)/rate)) + " left"
+	}
+	quota := m.transport.Snapshots()
+	if tightest, known := tightestLimit(quota); known {
+		f.pace += fmt.Sprintf(", %.0f%% of the quota", 100*tightest.Share)
+	}
+	for _, account := range quota {
+		if account.Hold.Cause != sluice.NotHeld {
+			f.hold = account.Hold
+		}
+	}
+	return f, true
+}
+
+func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
+
+func (f frame) holdText(now time.Time) string {
+	hold := f.hold
+	if hold.Limit.Model = ""; hold.Limit.Burst == hold.Limit.N {
+		hold.Limit.Burst = 0
+	}
+	if hold.Wait >= longPause {
+		return fmt.Sprintf("%v (until %s)", hold, now.Add(hold.Wait).Format(time.TimeOnly))
+	}
+	return hold.String()
+}
+
+// showProgress reports on a job until stop is called: live on a terminal, and
+// otherwise in plain lines. stop does not wait for a refresh.
+func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.Counts) (stop func()) {
+	start := time.Now()
+	m := meter{job, transport, []reading{{start, finished(before)}}}
+	var d display = &plainDisplay{next: start.Add(firstLineAfter), every: firstLineAfter}
+	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
+		d = &liveDisplay{}
+	}
+	quit, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer d.close()
+		tick := time.NewTicker(refreshEvery)
+		defer tick.Stop()
+		for {
+			select {
+			case <-quit:
+				return
+			case now := <-tick.C:
+				if f, running := m.read(now); running {
+					d.show(f, now)
+				}
+			}
+		}
+	}()
+	return func() {
+		close(quit)
+		<-done
+	}
+}
+
+type display interface {
+	show(f frame, now time.Time)
+	close()
+}
+
+type plainDisplay struct {
+	next        time.Time
+	every       time.Duration
+	pausedUntil time.Time
+}
+
+func (d *plainDisplay) show(f frame, now time.Time) {
+	newPause := f.hold.Wait >= longPause && f.hold.Cause != sluice.AtLimit && now.After(d.pausedUntil)
+	if now.Before(d.next) && !newPause {
+		return
+	}
+	d.pausedUntil = now.Add(f.hold.Wait)
+	d.every = min(d.every*5/4, lastLineEvery)
+	d.next = now.Add(d.every)
+	notef("%s of %s: %s; %s; %s", number(f.done), count(f.rows, "row"), f.counts, f.pace, f.holdText(now))
+}
+
+func (*plainDisplay) close() {}
+
+// A liveDisplay is a bar with three lines below it. It appears with its first
+// frame, so a job that ends at once shows none.
+type liveDisplay struct {
+	progress *mpb.Progress
+	bar      *mpb.Bar
+	lines    atomic.Pointer[[]string]
+}
+
+func (d *liveDisplay) show(f frame, now time.Time) {
+	d.lines.Store(&[]string{f.counts, f.pace, f.holdText(now)})
+	if d.progress == nil {
+		d.progress = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithRefreshRate(refreshEvery/2), mpb.WithWidth(48))
+		d.bar = d.progress.New(0, mpb.BarStyle().Lbound("").Filler("━").Tip("━").Padding("─").Rbound(""),
+			mpb.BarFillerTrim(),
+			mpb.BarBtmExtender(mpb.BarFillerFunc(d.line(0)), mpb.BarFillerFunc(d.line(1)), mpb.BarFillerFunc(d.line(2))),
+			mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string {
+				return fmt.Sprintf(" %s of %s", number(int(s.Current)), count(int(s.Total), "row"))
+			})))
+		d.bar.SetTotal(int64(f.rows), false)
+		stderr.redirect(d.progress)
+	}
+	d.bar.SetCurrent(int64(f.done))
+}
+
+// line cuts its text to the terminal's width: a line that wrapped would not be erased.
+func (d *liveDisplay) line(i int) func(io.Writer, decor.Statistics) error {
+	return func(w io.Writer, s decor.Statistics) error {
+		_, err := fmt.Fprintln(w, runewidth.Truncate(printable((*d.lines.Load())[i]), s.AvailableWidth, "…"))
+		return err
+	}
+}
+
+func (d *liveDisplay) close() {
+	if d.progress != nil {
+		stderr.redirect(os.Stderr)
+		d.bar.Abort(true)
+		d.progress.Wait()
+	}
+}

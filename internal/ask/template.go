@@ -1,0 +1,62 @@
+package ask
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A name has no quotes, so that JSON in a prompt is not taken for a column.
+var placeholder = regexp.MustCompile(`\\?\{\{\s*([^{}"\s][^{}"\n]*?)\s*\}\}`)
+
+// A template is text with {{column}} placeholders. Values are inserted once
+// and never looked at, so a value cannot add a placeholder.
+type template struct {
+	parts []part
+	tail  string
+}
+
+type part struct {
+	text   string // what precedes the placeholder
+	value  int    // its index among a row's needed values
+	escape func(string) string
+}
+
+// parseTemplate adds the columns that text names to columns.
+func parseTemplate(text string, columns *[]string) template {
+	var t template
+	end := 0
+	for _, m := range placeholder.FindAllStringSubmatchIndex(text, -1) {
+		t.tail += text[end:m[0]]
+		end = m[1]
+		if text[m[0]] == '\\' {
+			t.tail += text[m[0]+1 : end]
+			continue
+		}
+		name := text[m[2]:m[3]]
+		if !slices.Contains(*columns, name) {
+			*columns = append(*columns, name)
+		}
+		t.parts = append(t.parts, part{t.tail, slices.Index(*columns, name), verbatim})
+		t.tail = ""
+	}
+	t.tail += text[end:]
+	return t
+}
+
+func verbatim(value string) string { return value }
+
+func (t template) fill(values []string) string {
+	size := len(t.tail)
+	for _, p := range t.parts {
+		size += len(p.text) + len(values[p.value])
+	}
+	var b strings.Builder
+	b.Grow(size)
+	for _, p := range t.parts {
+		b.WriteString(p.text)
+		b.WriteString(p.escape(values[p.value]))
+	}
+	b.WriteString(t.tail)
+	return b.String()
+}

@@ -1,0 +1,111 @@
+// Package results writes a job's results as a file or a database table. They
+// are copies: the journal is the truth, and any of them can be made again.
+package results
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/ask"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/table"
+)
+
+// A Layout gives the columns of a job's results: those of the input, then
+// output, status and error, then the fields of a structured answer.
+type Layout struct {
+	Input  []string    `json:"input"`
+	Fields []ask.Field `json:"fields,omitzero"`
+	// Ready is set if the input is a Batch file.
+	Ready bool `json:"ready,omitzero"`
+}
+
+// columns returns distinct names, of which the input has first pick. fit, if
+// set, makes a name acceptable to a database, where case tells no two apart.
+func (l Layout) columns(fit func(string) string, extra ...ask.Field) []ask.Field {
+	var columns []ask.Field
+	for _, name := range l.Input {
+		columns = append(columns, ask.Field{Name: name, Type: ask.Text})
+	}
+	for _, name := range []string{"output", "status", "error"} {
+		columns = append(columns, ask.Field{Name: name, Type: ask.Text})
+	}
+	columns = append(append(columns, l.Fields...), extra...)
+
+	taken := map[string]bool{}
+	for i, c := range columns {
+		name := c.Name
+		for n := 1; fit != nil || i >= len(l.Input); n++ {
+			if fit != nil {
+				name = fit(name)
+			}
+			if !taken[strings.ToLower(name)] {
+				break
+			}
+			if name = "sluice_" + c.Name; n > 1 {
+				name = fmt.Sprintf("sluice%d_%s", n, c.Name)
+			}
+		}
+		columns[i].Name, taken[strings.ToLower(name)] = name, true
+	}
+	return columns
+}
+
+// cells appends a cell for each column to dst.
+func (l Layout) cells(dst []table.Cell, r batch.Result) ([]table.Cell, error) {
+	dst, err := l.inputCells(dst, r)
+	if err != nil {
+		return nil, err
+	}
+	output, failure := table.Cell{Kind: table.Null}, table.Cell{Kind: table.Null}
+	if r.State == batch.Answered {
+		output = text(r.Output)
+		if l.Ready {
+			output = text(ask.ReadyText(l.input(dst, "url").Value, r.Output))
+		}
+	}
+	if r.Failure != nil {
+		failure = text(r.Failure.Error())
+	}
+	dst = append(dst, output, text(string(r.State)), failure)
+	for _, f := range l.Fields {
+		switch value := f.In(r.Output); {
+		case value.Type == gjson.Null:
+			dst = append(dst, table.Cell{Kind: table.Null})
+		case f.Type == ask.Text:
+			dst = append(dst, text(value.Str))
+		default:
+			dst = append(dst, table.Cell{Kind: table.JSON, Value: value.Get("@ugly").Raw})
+		}
+	}
+	return dst, nil
+}
+
+// inputCells pads a row that was read before the last columns were known.
+func (l Layout) inputCells(dst []table.Cell, r batch.Result) ([]table.Cell, error) {
+	dst, err := record.Cells(dst, r.Data)
+	if err != nil || len(dst) > len(l.Input) {
+		return nil, cmp.Or(err, record.ErrDamaged)
+	}
+	return append(dst, make([]table.Cell, len(l.Input)-len(dst))...), nil
+}
+
+func (l Layout) input(cells []table.Cell, name string) table.Cell {
+	if i := table.Match(l.Input, name); i >= 0 {
+		return cells[i]
+	}
+	return table.Cell{}
+}
+
+func text(value string) table.Cell {
+	if !utf8.ValidString(value) {
+		value = strings.ToValidUTF8(value, "\uFFFD")
+	}
+	return table.Cell{Kind: table.Text, Value: value}
+}
+
