@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -87,12 +88,9 @@ func responsesAnswer(root gjson.Result) Answer {
 
 func embeddingsAnswer(root gjson.Result) Answer {
 	items := root.Get("data").Array()
+	slices.SortStableFunc(items, func(a, b gjson.Result) int { return cmp.Compare(a.Get("index").Num, b.Get("index").Num) })
 	vectors := make([]string, len(items))
 	for i, item := range items {
-		// The order of the inputs is that of "index", where a server gives a usable one.
-		if index := item.Get("index"); index.Exists() && index.Uint() < uint64(len(items)) && vectors[index.Uint()] == "" {
-			i = int(index.Uint())
-		}
 		vectors[i] = strings.Join(strings.Fields(item.Get("embedding").Raw), "")
 	}
 	if len(vectors) == 1 {

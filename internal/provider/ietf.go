@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dunglas/httpsfv"
@@ -90,13 +89,10 @@ func ietfStates(h http.Header) []quota {
 }
 
 // short reports whether a field is present and small enough to be worth parsing.
-// Display strings, which no draft uses, are refused because httpsfv can panic on them.
 func short(lines []string) bool {
 	size := 0
 	for _, line := range lines {
-		if size += len(line) + 1; strings.Contains(line, `%"`) {
-			return false
-		}
+		size += len(line) + 1
 	}
 	return size > 0 && size <= 2048
 }

@@ -199,16 +199,21 @@ func (d *draft) merge(prefix string, object []byte) {
 // its properties. Providers refuse any other schema in strict mode.
 func isStrict(schema gjson.Result, depth int) bool {
 	const deepest = 32
-	if schema.Type != gjson.JSON {
-		return true
+	if depth > deepest {
+		return false
 	}
-	if properties := schema.Get("properties"); depth > deepest || properties.IsObject() || schema.Get("type").Str == "object" {
+	properties := schema.Get("properties")
+	if properties.Exists() || strings.Contains(schema.Get("type").Raw, `"object"`) {
 		closed := schema.Get("additionalProperties").Type == gjson.False
-		if depth > deepest || !closed || len(schema.Get("required").Array()) != len(properties.Map()) {
+		if !closed || len(schema.Get("required").Array()) != len(properties.Map()) {
 			return false
 		}
 	}
-	for member := range schema.Values() {
+	inner := schema.Get("items").Array()
+	for _, keyword := range []string{"properties", "$defs", "definitions", "anyOf", "oneOf", "allOf", "prefixItems"} {
+		inner = slices.AppendSeq(inner, schema.Get(keyword).Values())
+	}
+	for _, member := range inner {
 		if !isStrict(member, depth+1) {
 			return false
 		}
