@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/proxy"
+)
+
+// The exit statuses that shells use.
+const (
+	exitCannotRun = 126
+	exitNotFound  = 127
+	exitSignalled = 128 // plus the signal's number
+)
+
+// settleTime lets the last calls of a command that has ended be counted.
+const settleTime = 200 * time.Millisecond
+
+func newExecCommand() *cobra.Command {
+	var flags proxyFlags
+	cmd := &cobra.Command{
+		Use:   "exec --upstream NAME[=URL]... [flags] -- COMMAND...",
+		Short: "Run a program with its API calls behind the limiter",
+		Long: `Exec starts a proxy for one command, points the SDKs of the named providers at
+it through their base URL variables, and runs the command. An address that is
+already in such a variable becomes the upstream. Other providers are left alone.
+
+Signals and the exit status are passed on. Each flag can also be a variable,
+such as SLUICE_LIMIT.`,
+		Example: `  sluice exec --upstream groq -- python app.py
+  sluice exec --upstream openai --upstream anthropic --limit 100/m -- node app.js
+
+  # Any OpenAI-compatible server
+  sluice exec --upstream openai=http://localhost:8000/v1 -- python app.py`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := flagsFromEnv(cmd); err != nil {
+				return err
+			}
+			if len(args) == 0 || len(flags.upstreams) == 0 {
+				return withHint(usagef("exec needs an upstream and a command"), "for example: sluice exec --upstream groq -- python app.py")
+			}
+			return execBehindProxy(cmd.Context(), &flags, args)
+		},
+	}
+	flags.register(cmd, "a provider to redirect, as `NAME[=URL]` (repeatable)")
+	cmd.Flags().SetInterspersed(false) // the flags after COMMAND are its own
+	return cmd
+}
+
+func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) error {
+	upstreams, err := flags.named()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	server, err := flags.start(listener, upstreams)
+	if err != nil {
+		return err
+	}
+	child := exec.Command(args[0], args[1:]...)
+	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child.Env = slices.Concat(os.Environ(), redirect(upstreams, listener.Addr()), bypassHTTPProxy())
+	notef("the status page is at http://%s/", listener.Addr())
+	status, err := runChild(child)
+
+	ctx, cancel := context.WithTimeout(ctx, settleTime)
+	defer cancel()
+	server.Shutdown(ctx)
+	if err := errors.Join(<-server.failed, server.close()); err != nil {
+		notef("%v", err) // the exit status belongs to the command
+	}
+	if totals := server.Totals(); totals.Calls > 0 {
+		notef("%s", summarise(totals))
+	} else if err == nil {
+		notef("warning: no call came through the proxy\nhint: a base URL that the program sets itself wins over the variable")
+	}
+	if status == 0 {
+		return nil
+	}
+	return &exitError{status, err}
+}
+
+// redirect returns the variables that point SDKs at the proxy, and says what they do.
+func redirect(upstreams []proxy.Upstream, address net.Addr) (env []string) {
+	for _, u := range upstreams {
+		variable, automatic := baseURLVariable(u.Name)
+		env = append(env, fmt.Sprintf("%s=http://%s/%s", variable, address, u.Name))
+		notef("%s calls go to %s, through %s", u.Name, u.Address(), variable)
+		if !automatic {
+			notef("no SDK is known to read %s: the program must pass it as its client's base URL", variable)
+		}
+	}
+	return env
+}
+
+// bypassHTTPProxy returns the variables that keep calls to loopback away from
+// a configured HTTP proxy. Python would send them there, keys in the clear.
+func bypassHTTPProxy() []string {
+	configured := slices.ContainsFunc([]string{"http_proxy", "all_proxy"}, func(name string) bool {
+		return os.Getenv(name) != "" || os.Getenv(strings.ToUpper(name)) != ""
+	})
+	hosts := cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))
+	if !configured || hosts == "*" {
+		return nil
+	}
+	hosts = strings.TrimPrefix(hosts+",127.0.0.1", ",")
+	return []string{"no_proxy=" + hosts, "NO_PROXY=" + hosts}
+}
+
+// runChild runs a command, passes signals on to it, and returns its exit
+// status as a shell would. The error is set if it could not be run.
+func runChild(child *exec.Cmd) (status int, err error) {
+	signals := make(chan os.Signal, len(relayedSignals))
+	for _, s := range relayedSignals {
+		if s != syscall.SIGHUP || !signal.Ignored(s) { // under nohup the child must inherit that
+			signal.Notify(signals, s)
+		}
+	}
+	defer signal.Stop(signals)
+
+	if err := child.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return exitNotFound, fmt.Errorf("%s: command not found", child.Args[0])
+	} else if err != nil {
+		return exitCannotRun, err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- child.Wait() }()
+	for {
+		select {
+		case s := <-signals:
+			if !fromTerminal(s) {
+				_ = child.Process.Signal(s) // it may just have ended
+			}
+		case err := <-ended:
+			if child.ProcessState == nil {
+				return exitUnexpected, err
+			}
+			if wait, ok := child.ProcessState.Sys().(syscall.WaitStatus); ok && wait.Signaled() {
+				return exitSignalled + int(wait.Signal()), nil
+			}
+			return child.ProcessState.ExitCode(), nil
+		}
+	}
+}
