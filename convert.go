@@ -61,7 +61,7 @@ func toFeedback(f Feedback) ledger.Feedback {
 			Unit: ledger.Unit(r.Unit), N: int64(r.N), Per: int64(r.Per),
 			Used: int64(r.Used), Rounding: int64(r.Rounding),
 			Reset: int64(r.Reset), Wait: int64(r.Wait), Resolution: int64(r.Resolution),
-			Assumed: r.Assumed, Window: r.Window, Refusing: r.Refusing,
+			Assumed: r.Assumed, Refusing: r.Refusing,
 		}
 	}
 	return out

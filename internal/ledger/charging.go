@@ -1,5 +1,7 @@
 package ledger
 
+import "math"
+
 // Charging is a provider's rule for what a call takes from a token limit.
 type Charging struct {
 	Basis Basis
@@ -54,6 +56,8 @@ type estimator struct {
 	// Guessed and Real are decaying totals of input tokens.
 	Guessed, Real float64
 	Output        float64
+	// Scatter is the mean square error of a corrected estimate.
+	Scatter float64
 }
 
 func (e *estimator) input(guess int64) int64 {
@@ -75,16 +79,21 @@ func (e *estimator) output(limit int64) int64 {
 	return mean
 }
 
-// doubt is the share by which a total of many estimates may be wrong.
-func (e *estimator) doubt() float64 { return 0.02 + 1/float64(3+e.Samples) }
+// doubt is by how much the estimates of so many calls, which total input, may be too low.
+func (e *estimator) doubt(calls, input int64) float64 {
+	return float64(input)*(0.01+1/float64(3+e.Samples)) + 3*math.Sqrt(e.Scatter*float64(calls))
+}
 
 func (e *estimator) learn(c *Call, u Usage) {
 	e.Samples++
 	const memory = 64
 	if guess := float64(c.Input); guess > 0 && u.Input > 0 {
 		// One odd report, such as a cached prompt, must not move the scale far.
+		actual := min(max(float64(u.Input), guess/4), guess*4)
+		miss := actual - float64(e.input(c.Input))
+		e.Scatter += (miss*miss - e.Scatter) / float64(min(e.Samples, memory))
 		e.Guessed += guess - e.Guessed/memory
-		e.Real += min(max(float64(u.Input), guess/4), guess*4) - e.Real/memory
+		e.Real += actual - e.Real/memory
 	}
 	e.Output += (float64(min(u.Output, max(c.Output, 1<<16))) - e.Output) / float64(min(e.Samples, memory))
 }

@@ -126,7 +126,7 @@ func (c *codec) reading(r *Reading) {
 	for _, n := range []*int64{&r.N, &r.Per, &r.Used, &r.Rounding, &r.Reset, &r.Wait, &r.Resolution} {
 		number(c, n)
 	}
-	c.flags(&r.Assumed, &r.Window, &r.Refusing)
+	c.flags(&r.Assumed, &r.Refusing)
 }
 
 func (c *codec) amounts(fields ...*int64) {

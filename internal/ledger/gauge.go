@@ -36,13 +36,15 @@ type gauge struct {
 	// Scare is extra headroom after a refusal, as of ScareAt.
 	Scare   float64
 	ScareAt int64
-	// Confirmed is set once it has refused a call. Until then, Doubted is the
-	// serial of a call that was let through to test it, at DoubtedAt.
-	Confirmed bool
+	// Doubted is the serial of a call that was let through, at DoubtedAt, to
+	// test a limit that has never refused one.
 	Doubted   uint64
 	DoubtedAt int64
-	// At ClearAt a window drops what it counted up to ClearUpTo.
-	ClearAt, ClearUpTo int64
+	// Refused is the last call that it refused, and Strikes counts refusals in quick succession.
+	Refused, Strikes uint64
+
+	Reset  boundary
+	Timing timing
 }
 
 // A mark is what each view of a gauge had spent when it admitted a call, less
@@ -89,15 +91,13 @@ func (g *gauge) rate() *Rate {
 }
 
 func (g *gauge) advance(now int64) {
-	r, expired := g.rate(), g.ClearAt != 0 && now >= g.ClearAt
+	r := g.rate()
+	upTo := g.Reset.pass(now)
 	for i := range g.Views {
 		g.Views[i].Meter.advance(r, now)
-		if expired {
-			g.Views[i].Meter.expire(g.ClearUpTo)
+		if upTo != 0 {
+			g.Views[i].Meter.expire(upTo)
 		}
-	}
-	if expired {
-		g.ClearAt = 0
 	}
 }
 
@@ -121,10 +121,10 @@ func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) 
 		need += int64(min(g.headroom(v, m, c), float64(r.N-need)/2))
 		longest = max(longest, v.Meter.wait(r, now, need))
 	}
-	if g.ClearAt != 0 {
-		longest = min(longest, g.ClearAt-now)
+	if g.Reset.At != 0 {
+		longest = min(longest, g.Reset.At-now)
 	}
-	if !g.Confirmed {
+	if g.Refused == 0 {
 		longest = min(longest, max(max(g.Seen, g.DoubtedAt)+benefitOfDoubt-now, 0))
 	}
 	return longest
@@ -138,7 +138,7 @@ func (g *gauge) headroom(v *view, m *model, c *Call) float64 {
 		owed := v.Rule.final(input, c.Output, output)[g.Unit] - v.Rule.held(input, c.Output)[g.Unit]
 		room += float64(max(owed, 0) * m.Open * milli)
 		if g.Unit != OutputTokens {
-			room += (m.Estimate.doubt()*float64(m.OpenInput) + float64(input)/4) * milli
+			room += m.Estimate.doubt(m.Open+1, m.OpenInput+input) * milli
 		}
 	}
 	if g.Shape.Window { // unlike a bucket, it does not keep what is left unused
@@ -154,7 +154,9 @@ func (g *gauge) admit(now int64, f *flight) {
 	if v := &g.Views[g.Best]; v.Meter.used(r)+g.held(v, f) > r.N {
 		g.Doubted, g.DoubtedAt = f.Serial, now
 	}
-	g.Scare *= fade(now-g.ScareAt, 4*second)
+	if g.Source == FromHeaders { // otherwise nothing would show that it is safe
+		g.Scare *= fade(now-g.ScareAt, 4*second)
+	}
 	g.ScareAt = now
 	g.charge(now, f)
 }
@@ -171,8 +173,8 @@ func (g *gauge) charge(now int64, f *flight) {
 	}
 	if w := &g.Views[0].Meter; g.Shape.Window {
 		k.Calm = w.Log[w.Head].At + r.Per - r.Margin
-		if g.ClearAt != 0 {
-			k.Calm = min(k.Calm, g.ClearAt-2*second)
+		if g.Reset.At != 0 {
+			k.Calm = min(k.Calm, g.Reset.UpTo)
 		}
 	}
 	g.Tally.Spent += float64(g.held(&g.Views[g.Best], f)) / milli

@@ -97,6 +97,9 @@ func (m *model) admit(now int64, f *flight) {
 		m.Pace.slowTo(m.sustainable(g, &f.Call)) // it may still be there
 		return true
 	})
+	if now-m.Seen > 2*second && slices.ContainsFunc(m.Gauges, func(g *gauge) bool { return g.Shape.Window }) {
+		m.Pace.slowTo(max(m.brisk(&f.Call), firstRate)) // in case the window has not opened as wide as it seems
+	}
 	t := &f.Trace
 	m.Seen = now
 	m.Calls++
@@ -116,6 +119,24 @@ func (m *model) admit(now int64, f *flight) {
 func (m *model) sustainable(g *gauge, c *Call) float64 {
 	cost := g.rule().final(m.Estimate.input(c.Input), c.Output, m.Estimate.output(c.Output))
 	return float64(g.N) * float64(second) / float64(g.Shape.Per) / float64(max(cost[g.Unit], 1))
+}
+
+// brisk is the rate from which the ramp may go on, or zero if no limit is known.
+// A full bucket wastes its refill, so it is at least that. If the request rate
+// is stated too, little is left to discover.
+func (m *model) brisk(c *Call) float64 {
+	rate, haste := 0.0, 1.25
+	for _, g := range m.Gauges {
+		if g.Shape.Per <= minute {
+			if r := m.sustainable(g, c); rate == 0 || r < rate {
+				rate = r
+			}
+			if g.Unit == Requests {
+				haste = 8
+			}
+		}
+	}
+	return rate * haste
 }
 
 func (m *model) sent(now int64, f *flight) {

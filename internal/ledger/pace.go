@@ -59,13 +59,18 @@ func (p *pace) limit(model string) Limit {
 	return Limit{Rate: r, Model: model}
 }
 
+// crowd is about how many calls have left but may not have arrived.
+func (p *pace) crowd(now int64) float64 {
+	return p.Crowd * max(0, 1-float64(now-p.Last)/float64(jitter))
+}
+
 // admit counts a call, and returns how many left just before it. The ramp
 // waits for the first answer, since until then nothing is known to work.
 func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	interval := p.interval()
 	pressed := now < p.Next+interval+jitter
 	elapsed := float64(now - p.Last)
-	crowd = p.Crowd * max(0, 1-elapsed/float64(jitter))
+	crowd = p.crowd(now)
 	if p.Last != 0 {
 		p.Gap += (min(elapsed, 2*max(p.Gap, float64(interval))) - p.Gap) / 4
 	}

@@ -47,9 +47,17 @@ func (p *pause) check(now int64, h *Hold) {
 	case p.Scouting:
 		cause = Ramping
 	}
-	if h.add(wait, ModelScope, cause, p.Source, &p.Limit); wait > 0 && cause != Ramping && p.Since != 0 && (p.Down || p.Run == 0) {
-		h.Age = now - p.Since
+	if h.add(wait, ModelScope, cause, p.Source, &p.Limit); wait > 0 && cause != Ramping {
+		h.Age = p.age(now)
 	}
+}
+
+// age is how long the spell or the outage has lasted, if there is one.
+func (p *pause) age(now int64) int64 {
+	if p.Since == 0 || !p.Down && p.Run > 1 {
+		return 0
+	}
+	return now - p.Since
 }
 
 func (p *pause) admit(now int64, call uint64) {
@@ -129,7 +137,11 @@ func (p *pause) outage(now, retryAfter int64, call, calls uint64) {
 // recovered notes an accepted call, and reports whether it ended an outage
 // that outlasted its first probe.
 func (p *pause) recovered(call uint64) bool {
-	if !p.Down || call <= p.Cut {
+	if call <= p.Cut {
+		return false
+	}
+	if !p.Down {
+		p.Since = 0
 		return false
 	}
 	lasted := p.Failures > 0

@@ -36,12 +36,11 @@ func (v *view) surprise(latency int64) float64 {
 
 // reshape takes a reading's size and shape, and reports whether the views must
 // start again.
-func (g *gauge) reshape(r *Reading, fresh bool) bool {
-	before := g.Shape
-	resized := g.N != r.N
+func (g *gauge) reshape(r *Reading, need, wait int64) bool {
+	before, resized := g.Shape, g.N != r.N
 	g.N, g.Rounding = r.N, r.Rounding
-	g.Shape.learn(r, resized)
-	return fresh || resized || g.Shape.Per != before.Per || g.Shape.Window != before.Window
+	g.Shape.learn(r, resized, need, wait)
+	return resized || g.Shape.Per != before.Per || g.Shape.Window != before.Window
 }
 
 // bounds returns the least and the most that was spent when the call arrived.
@@ -92,7 +91,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	f, rate := flights[0], g.rate()
 	m.GaugeIDs++ // earlier marks mean nothing now
 	g.ID, g.Born, g.Newest, g.NewestAt = m.GaugeIDs, flights[len(flights)-1].Serial, f.Serial, f.Sent
-	g.ClearAt, g.Doubted = 0, 0
+	g.Reset.At, g.Doubted, g.Timing = 0, 0, timing{}
 	least, most := g.bounds(r, g.held(&g.Views[g.Best], f))
 	if most == forever {
 		most = max(least, rate.N)
@@ -122,7 +121,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 		}
 	}
 	g.advance(now)
-	g.expectReset(f.Sent, r.Reset, r.Resolution)
+	g.expectReset(now, f, r)
 	g.Tally.restart(now, g.Views[g.Best].Meter.room(rate)/milli)
 }
 
@@ -146,22 +145,31 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 	if k == nil || r.Used < 0 && !r.Refusing {
 		return
 	}
-	if k.Read = !f.Trace.Void; f.Serial < g.Newest {
+	g.advance(now)
+	k.Read = !f.Trace.Void
+	best := &g.Views[g.Best]
+	late := g.Timing.late(r.Used*milli, k.Used[g.Best], best.Meter.used(g.rate())-best.Corrected)
+	at, crowd, calm := f.Sent, f.Trace.Crowd, now < k.Calm
+	if late {
+		at, crowd = now, m.Pace.crowd(now)
+	} else if f.Serial < g.Newest {
 		return
 	}
-	g.advance(now)
-	elapsed, life := max(f.Sent-g.NewestAt, 0), max(2*int64(m.Latency), second)
-	g.Newest, g.NewestAt = f.Serial, f.Sent
-	alone, calm := f.Trace.Open == 1 && f.Trace.Call == m.Calls, now < k.Calm
+	elapsed, life := max(at-g.NewestAt, 0), max(2*int64(m.Latency), second)
+	g.Newest, g.NewestAt = max(g.Newest, f.Serial), at
+	alone := f.Trace.Open == 1 && f.Trace.Call == m.Calls
 	for i := range g.Views {
 		v := &g.Views[i]
 		held := g.held(v, f)
 		least, most := g.bounds(r, held)
 		expected := k.Used[i] + v.Corrected
+		if late {
+			expected = v.Meter.used(g.rate())
+		}
 		shortfall := max(least-expected, 0)
 		var surplus int64
 		if calm {
-			surplus = max(expected-most-int64(f.Trace.Crowd*float64(held)), 0)
+			surplus = max(expected-most-int64(crowd*float64(held)), 0)
 			v.Drift = 0.9*v.Drift + float64(shortfall-surplus)
 			v.Score = 0.95*v.Score + v.Drift*v.Drift
 		}
@@ -176,7 +184,7 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 		v.Noise += (float64(shortfall)*float64(shortfall) - v.Noise) / 16
 	}
 	g.elect()
-	g.expectReset(f.Sent, r.Reset, r.Resolution)
+	g.expectReset(now, f, r)
 	if r.Refusing && !g.Shape.Window {
 		g.Scare += float64(g.N*milli) * float64(life) / 4 / float64(g.Shape.Per)
 	}
@@ -206,24 +214,86 @@ func (g *gauge) elect() {
 	}
 }
 
-// expectReset notes that a window will hold nothing that was sent up to a call.
-// For a sliding window that is no news; for a fixed one it is the boundary.
-func (g *gauge) expectReset(sent, reset, resolution int64) {
-	at := sent + reset + resolution + 2*jitter
-	if g.Shape.Window && reset > 0 && (g.ClearAt == 0 || at < g.ClearAt+g.Shape.Per/2) {
-		g.ClearAt, g.ClearUpTo = at, sent
+// expectReset takes a reset that comes too soon for a sliding window as the
+// boundary of a fixed one.
+func (g *gauge) expectReset(now int64, f *flight, r *Reading) {
+	if g.Shape.Window && r.Reset > 0 && now+r.Reset+r.Resolution < f.Sent+g.Shape.Per-second {
+		g.Reset.expect(f.Sent+r.Reset-r.Resolution-jitter, now+r.Reset+r.Resolution, g.Shape.Per)
 	}
 }
 
-// refused notes that this limit refused a call.
-func (g *gauge) refused(now int64, f *flight, r *Reading, retryAfter int64) {
-	g.Confirmed = true
-	if !g.Shape.Window || r.Reset > 0 {
-		return
+// refused notes that this limit refused a call, and reports whether the gauge
+// can be trusted to avert the next refusal.
+func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter int64) bool {
+	if f.Trace.Call > m.Pause.Cut {
+		if g.Strikes++; f.Trace.Call > g.Refused+50 {
+			g.Strikes = 1
+		}
 	}
+	g.Refused = f.Trace.Call
 	// If there is room sooner than the window's oldest call allows, it is a fixed one.
-	wait, rate, v := max(r.Wait, retryAfter), g.rate(), &g.Views[g.Best]
-	if own := v.Meter.wait(rate, now, max(rate.N-v.Meter.Sum, 0)+min(v.Meter.Sum, 1)); wait > 0 && wait < own-rate.Margin-second {
-		g.ClearAt, g.ClearUpTo = max(now, f.Sent+wait)+2*jitter, now
+	if wait := max(r.Wait, retryAfter); g.Shape.Window && r.Reset == 0 && wait > 0 {
+		rate, w := g.rate(), &g.Views[g.Best].Meter
+		if oldest := w.wait(rate, now, rate.N-w.Sum+min(w.Sum, 1)); wait < oldest-rate.Margin-second {
+			g.Reset.expect(now, now+wait, g.Shape.Per)
+		}
 	}
+	// Without headers, a limit that is obeyed and keeps refusing is not the whole story.
+	return g.Source == FromHeaders || g.Strikes <= 2
+}
+
+// A boundary is the next restart of a fixed window.
+type boundary struct {
+	// By At, the provider has forgotten all that was sent up to UpTo.
+	At, UpTo int64
+	// Passed is set once one was acted on, and Sliding if a refusal followed.
+	Passed, Sliding bool
+}
+
+// expect narrows the boundary to somewhere from earliest to latest.
+func (b *boundary) expect(earliest, latest, period int64) {
+	switch latest += jitter; {
+	case b.Sliding:
+	case b.At == 0:
+		b.At, b.UpTo = latest, earliest
+	case earliest < b.At && latest > b.At-period/2:
+		b.At = min(b.At, latest)
+		b.UpTo = min(max(b.UpTo, earliest), b.At)
+	}
+}
+
+// pass returns, once, the time up to which the window is cleared by now.
+func (b *boundary) pass(now int64) (upTo int64) {
+	if b.At == 0 || now < b.At {
+		return 0
+	}
+	b.At, b.Passed = 0, true
+	return b.UpTo
+}
+
+// disproved is told of a refusal, and reports whether it shows that the window
+// was cleared in error.
+func (b *boundary) disproved() bool {
+	if !b.Passed {
+		return false
+	}
+	*b = boundary{Sliding: true}
+	return true
+}
+
+// A timing works out whether a provider writes its headers when a call arrives
+// or when it ends, by which moment's spend the readings follow more closely.
+type timing struct {
+	Read, Early, Late     int64 // of the last reading
+	EarlyError, LateError float64
+	Started               bool
+}
+
+func (t *timing) late(read, early, late int64) bool {
+	if t.Started {
+		t.EarlyError += math.Abs(float64(read-t.Read-(early-t.Early))) - t.EarlyError/64
+		t.LateError += math.Abs(float64(read-t.Read-(late-t.Late))) - t.LateError/64
+	}
+	t.Read, t.Early, t.Late, t.Started = read, early, late, true
+	return t.LateError < t.EarlyError/2
 }

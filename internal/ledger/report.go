@@ -50,20 +50,22 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 			continue
 		}
 		r.Refusing = fb.Outcome == Throttled && (r.Refusing || r.exhausted(m, f))
-		g, fresh := m.gaugeFor(&r)
+		g := m.gaugeFor(&r)
 		if g == nil {
 			continue
 		}
-		if g.reshape(&r, fresh) {
+		var wait int64
+		if r.Refusing {
+			wait = max(r.Wait-r.Resolution, fb.RetryAfter-second, m.Pause.age(now))
+		}
+		if g.reshape(&r, rules[0].held(f.Trace.Input, f.Call.Output)[r.Unit], wait) || r.Refusing && g.Reset.disproved() {
 			g.start(now, m, &r, l.flightsFrom(f.Call.Model, f.Serial))
 		} else {
 			g.observe(now, m, f, &r)
 		}
 		g.Seen = now
 		if r.Refusing {
-			// Without headers, a limit that was obeyed and still refuses is not the whole story.
-			cause, foreseeable = g, fresh || g.Source == FromHeaders || f.Serial <= g.Born
-			g.refused(now, f, &r, fb.RetryAfter)
+			cause, foreseeable = g, g.refused(now, m, f, &r, fb.RetryAfter)
 		} else if fb.Outcome != Throttled {
 			g.Source = FromHeaders
 		}
@@ -88,20 +90,19 @@ func (r *Reading) exhausted(m *model, f *flight) bool {
 }
 
 // gaugeFor finds or adds the gauge that a reading is about.
-func (m *model) gaugeFor(r *Reading) (g *gauge, fresh bool) {
+func (m *model) gaugeFor(r *Reading) *gauge {
 	for _, g := range m.Gauges {
 		if g.Unit == r.Unit && (g.Shape.Assumed && r.Assumed || !r.Assumed && g.Shape.Per == r.Per ||
 			g.Shape.Assumed != r.Assumed && g.N == r.N) {
-			return g, false
+			return g
 		}
 	}
 	if len(m.Gauges) == maxGauges {
-		return nil, false
+		return nil
 	}
-	m.GaugeIDs++
-	g = &gauge{ID: m.GaugeIDs, Unit: r.Unit, Source: FromRefusal}
+	g := &gauge{Unit: r.Unit, Source: FromRefusal}
 	m.Gauges = append(m.Gauges, g)
-	return g, true
+	return g
 }
 
 func (m *model) accepted(now int64, f *flight) {
@@ -117,20 +118,7 @@ func (m *model) accepted(now int64, f *flight) {
 	// A limit that stopped all calls and was not confirmed by this one was junk.
 	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool { return g.Doubted == f.Serial && g.Seen < now })
 
-	// A full bucket wastes its refill, so go at least as fast as that. If the
-	// request rate is stated too, little is left to discover.
-	rate, haste := 0.0, 1.25
-	for _, g := range m.Gauges {
-		if g.Source == FromHeaders && g.Shape.Per <= minute {
-			if r := m.sustainable(g, &f.Call); rate == 0 || r < rate {
-				rate = r
-			}
-			if g.Unit == Requests {
-				haste = 8
-			}
-		}
-	}
-	m.Pace.hasten(rate * haste)
+	m.Pace.hasten(m.brisk(&f.Call))
 }
 
 func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cause *gauge, foreseeable bool) {

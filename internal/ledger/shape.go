@@ -30,9 +30,8 @@ type shape struct {
 	Stated int64
 	// Votes is the evidence for a bucket of the stated period, then of each round one.
 	Votes [1 + len(periods)]int8
-	// Longest is the longest reset seen, which a window's period cannot be below.
+	// Longest is the longest wait seen, which a window's period cannot be below.
 	Longest int64
-	Voted   bool
 }
 
 func (s *shape) period(i int) int64 {
@@ -42,58 +41,63 @@ func (s *shape) period(i int) int64 {
 	return periods[i-1]
 }
 
-func (s *shape) learn(r *Reading, fresh bool) {
+// learn weighs a reading. If it is a refusal's, a call that needed at most need
+// had to wait at least wait.
+func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
 	if fresh || s.Assumed && !r.Assumed && s.Stated != r.Per {
 		*s = shape{Stated: r.Per, Assumed: r.Assumed}
 	}
 	s.Assumed = s.Assumed && r.Assumed
-	s.Longest = max(s.Longest, max(r.Reset, r.Wait)-r.Resolution)
-	s.vote(r)
-	if !s.Voted {
-		s.Per, s.Window = s.Stated, r.Window
-		return
+	if !s.Assumed && r.Used > 2 && r.Reset <= r.Per/r.N+r.Resolution {
+		r.Reset = 0 // some servers give the time until there is more, not all
 	}
+	s.Longest = max(s.Longest, r.Reset-r.Resolution, wait)
+	if r.Reset > 0 && r.Used >= 0 {
+		s.voteOnReset(r)
+	} else if r.Refusing && r.Unit != OutputTokens { // output may be in any debt
+		s.voteOnWait(r, need, wait)
+	}
+
 	best := 0
 	for i := 1; s.Assumed && i < len(s.Votes); i++ {
-		if s.Votes[i] > s.Votes[best] && s.Votes[0] < 0 {
+		if s.Votes[0] < 0 && s.Votes[i] > s.Votes[best] {
 			best = i
 		}
 	}
-	s.Per, s.Window = s.period(best), s.Votes[best] < 0 || s.Votes[best] == 0 && r.Window
-	if s.Window {
-		s.Per = s.Stated
-		if s.Assumed {
+	// Without evidence, a long limit is taken for a bucket, since a refusal will
+	// say if it is not. A short one is taken for a window, which is safe for both.
+	s.Per = s.period(best)
+	if s.Window = s.Votes[best] < 0 || s.Votes[best] == 0 && (best != 0 || s.Per <= 2*second); s.Window {
+		if s.Per = s.Stated; s.Assumed && s.Votes[0] < 0 {
 			s.Per = roundUp(s.Longest)
 		}
 	}
 }
 
-func (s *shape) vote(r *Reading) {
-	n := float64(r.N)
-	var span, least, most float64 // span is the time to refill from least to most
-	switch {
-	case r.Reset > 0 && r.Used >= 0:
-		span, least, most = float64(r.Reset), float64(r.Used-1-r.Rounding), float64(r.Used+r.Rounding)
-		if r.Used >= r.N {
-			most = 2 * n // it may be in debt
-		}
-	case r.Wait > 0 && r.Unit == Requests:
-		span, most = float64(r.Wait), 2
-	case r.Wait > 0 && r.Used >= 0:
-		span, most = float64(r.Wait), max(float64(r.Used)-n, 0)+n/4
-	default:
-		return
+func (s *shape) voteOnReset(r *Reading) {
+	n, reset := float64(r.N), float64(r.Reset)
+	least, most := float64(r.Used-1-r.Rounding), float64(r.Used+r.Rounding)
+	if r.Used >= r.N {
+		most = 2 * n // it may be in debt
 	}
-	s.Voted = true
-	slack := float64(r.Resolution) + span/100
+	slack := float64(r.Resolution) + reset/100
 	for i := range s.Votes {
 		each := float64(s.period(i)) / n
 		switch {
-		case span+slack < least*each || span-slack > most*each:
+		case reset+slack < least*each || reset-slack > most*each:
 			s.Votes[i] = max(s.Votes[i]-2, -8)
-		case most < 0.8*n && slack < float64(s.period(i))/8:
+		case most < 0.8*n && slack < reset/2:
 			// A nearly spent window, or a coarse reset, fits a bucket by accident.
 			s.Votes[i] = min(s.Votes[i]+1, 4)
+		}
+	}
+}
+
+func (s *shape) voteOnWait(r *Reading, need, wait int64) {
+	short := float64(max(r.Used-r.N, 0) + 2*need + r.N/20)
+	for i := range s.Votes {
+		if float64(wait) > short*float64(s.period(i))/float64(r.N) {
+			s.Votes[i] = max(s.Votes[i]-2, -8)
 		}
 	}
 }

@@ -80,10 +80,10 @@ const (
 
 // A Reading is a provider's statement about one limit.
 type Reading struct {
-	Unit                      Unit
-	N, Per, Used, Rounding    int64
-	Reset, Wait, Resolution   int64
-	Assumed, Window, Refusing bool
+	Unit                    Unit
+	N, Per, Used, Rounding  int64
+	Reset, Wait, Resolution int64
+	Assumed, Refusing       bool
 }
 
 // A Source says how a limit is known.
