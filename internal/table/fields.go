@@ -20,11 +20,10 @@ const wholeLine = 0xff
 // encoding/csv cannot take its place: when strict it refuses 27" screen, and
 // when lazy it lets an unclosed quote swallow the rows below.
 type record struct {
-	cells   []Cell
-	span    int  // how many lines it covers
-	opened  int  // the first field that covers several lines, if span > 1
-	escaped bool // it has a doubled quote in a quoted field
-	bare    bool // it has a quote in an unquoted field
+	cells  []Cell
+	span   int  // how many lines it covers
+	opened int  // the first field that covers several lines, if span > 1
+	bare   bool // it has a quote in an unquoted field
 }
 
 // A splitter splits the row that starts some lines ahead, consuming nothing.
@@ -95,7 +94,6 @@ func (s *splitter) quoted() (value string, ok bool, err error) {
 				return rest[:i], true, nil
 			}
 			built.WriteString(rest[:i])
-			s.escaped = s.escaped || strings.Contains(built.String(), `"`)
 			return built.String(), true, nil
 		case s.span == opening:
 			return "", false, nil
@@ -136,10 +134,10 @@ func (s *splitter) unclosed(opening int) error {
 // lineOf returns the number in the file of the row's nth line.
 func (s *splitter) lineOf(n int) int { return s.text.number + s.first + n - 1 }
 
-// rowsInside counts the later lines of a record that are shaped like rows of
-// width fields, if most of them are. Such a record is valid CSV, but more likely
-// an unclosed quote that met a later row's own, such as the one in 27".
-func (s *splitter) rowsInside(width int) int {
+// holdsRows reports whether most later lines of a record are shaped like rows of
+// width fields. Such a record is valid CSV, but more likely an unclosed quote
+// that met a later row's own, such as the one in 27".
+func (s *splitter) holdsRows(width int) bool {
 	separator := string([]byte{s.separator})
 	fields := func(n int) []string {
 		line, _ := s.text.peek(s.first + n) // split has read it
@@ -147,7 +145,7 @@ func (s *splitter) rowsInside(width int) int {
 	}
 	model := fields(0)
 	if width < 2 || s.opened >= width || len(model) < width {
-		return 0
+		return false
 	}
 	// The open field may hold separators, so count later columns from the end.
 	model = append(model[:s.opened+1], model[len(model)-(width-s.opened-1):]...)
@@ -161,25 +159,29 @@ func (s *splitter) rowsInside(width int) int {
 			others++
 		}
 	}
-	if rows <= others {
-		return 0
-	}
-	return rows
+	return rows > others
 }
 
-// alike reports whether two lines have numbers in the same columns, and
-// separators that are not followed by a space as a comma in a sentence is.
+// alike reports whether two lines have numbers in the same columns, and either
+// start with an id or have separators that do not read as commas in a sentence.
 func (s *splitter) alike(a, b []string) bool {
+	numbered, prose := false, false
 	for i := range a {
-		if i > 0 && (strings.HasPrefix(a[i], " ") != s.spaced || strings.HasPrefix(b[i], " ") != s.spaced) {
-			return false
+		spaceLed := strings.HasPrefix(a[i], " ") || strings.HasPrefix(b[i], " ")
+		prose = prose || i > 0 && spaceLed && !s.spaced && s.separator != '\t'
+		if i == s.opened {
+			continue
 		}
 		x, y := strings.Trim(a[i], ` "`), strings.Trim(b[i], ` "`)
-		// In two columns, an empty one is a sentence that ends in a comma.
-		optional := len(a) > 2 && (x == "" || y == "")
-		if i != s.opened && !optional && (isNumber(x) != isNumber(y) || (x == "") != (y == "")) {
+		switch {
+		case x == "" || y == "":
+			// An empty second column of two is a sentence that ends in a comma.
+			prose = prose || i == 1 && len(a) == 2 && x != y
+		case isNumber(x) != isNumber(y):
 			return false
+		case i < s.opened && isNumber(x):
+			numbered = true
 		}
 	}
-	return true
+	return numbered || !prose
 }

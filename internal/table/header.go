@@ -76,7 +76,8 @@ func (l *layout) complete(row *Row) {
 type candidate struct {
 	line   int
 	values []string
-	filled int // how many values are not blank
+	filled int  // how many values are not blank
+	spaced bool // its separators are followed by spaces, as in a sentence
 }
 
 func newCandidate(line int, cells []Cell) candidate {
@@ -129,14 +130,19 @@ func headerIndex(rows []candidate, need []string) int {
 	return -1
 }
 
-// isTitle reports whether rows[0] is a lone word shortly above a wider header
-// that has the same word and is as wide as the row below it.
+// isTitle reports whether rows[0] is a lone cell shortly above a wider table,
+// and is set apart from it by a blank row or repeated in its header.
 func isTitle(rows []candidate, need []string) bool {
-	if rows[0].filled > 1 || len(need) == 0 {
+	if rows[0].filled > 1 {
 		return false
 	}
 	for i := 1; i < min(len(rows)-1, 5); i++ {
-		if rows[i].filled > 1 && rows[i].has(need) && len(rows[i+1].values) == len(rows[i].values) {
+		header, below := rows[i], rows[i+1]
+		if header.filled < 2 || len(below.values) != len(header.values) {
+			continue
+		}
+		setApart := header.line > rows[i-1].line+1 && i == 1 && !header.spaced && !header.hasNumber()
+		if setApart || len(need) > 0 && header.has(need) {
 			return true
 		}
 	}
@@ -164,7 +170,7 @@ func likeliestHeader(rows []candidate, need []string) int {
 				score++
 			}
 		}
-		if score > bestScore && !isData(row, rows[:i]) && (row.filled > 1 || i == 0 && !wideBelow(rows)) {
+		if score > bestScore && (i == 0 || row.filled > 1) && !isTitle(rows[i:], need) && !isData(row, rows[:i]) {
 			best, bestScore = i, score
 		}
 	}
@@ -173,13 +179,4 @@ func likeliestHeader(rows []candidate, need []string) int {
 	}
 	slices.Sort(fullness)
 	return slices.IndexFunc(rows, func(c candidate) bool { return c.filled >= fullness[len(fullness)/2] })
-}
-
-// wideBelow reports whether rows[0] is followed by a table of several columns,
-// as against sentences with a comma here and there.
-func wideBelow(rows []candidate) bool {
-	last := len(rows[len(rows)-1].values)
-	return last > 1 && !slices.ContainsFunc(rows[len(rows)/2:], func(c candidate) bool {
-		return len(c.values) != last || strings.HasPrefix(c.values[1], " ")
-	})
 }

@@ -142,7 +142,10 @@ func (j *jsonLines) malformed(line string) error {
 	case line == "{":
 		return fault(ErrSyntax, number, "write one object a line, as jq -c . does", "this JSON object is spread over several lines")
 	}
-	const remedy = `write one object a line, such as {"text": "..."}`
+	remedy := `write one object a line, such as {"text": "..."}`
+	if validJSON(strings.NewReplacer("NaN", "0", "Infinity", "0").Replace(line)) && strings.HasPrefix(line, "{") {
+		remedy = "write null in place of NaN and Infinity"
+	}
 	if err := json.Unmarshal([]byte(line), new(json.RawMessage)); err != nil {
 		return fault(ErrSyntax, number, remedy, "not valid JSON: %v", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 )
 
 // Options say how to read a file. The zero value reads a file with a header.
@@ -157,7 +158,7 @@ func regularFile(in io.Reader) (file *os.File, size int64, ok bool) {
 // Columns returns the names of the columns. No two are equal, but they may
 // differ only in case. A later row can add columns at the end, so the list is
 // complete only after Read has returned io.EOF.
-func (r *Reader) Columns() []string { return r.layout.names[:len(r.layout.names):len(r.layout.names)] }
+func (r *Reader) Columns() []string { return slices.Clip(r.layout.names) }
 
 // HeaderLine returns the line of the header, or 0 if the file has none. What
 // stands above it is not read.

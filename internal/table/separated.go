@@ -18,10 +18,10 @@ type separated struct {
 	splitter
 	layout *layout
 	width  int // fields in the header, unnamed ones included
-	usual  int // the most fields that a row has had
+	widest int // the most fields that a row has had
 
-	// Whether the rows so far were quoted as programs do it, and as people do.
-	sawProper, sawBare bool
+	multiLine int  // how many rows so far covered several lines
+	sawBare   bool // whether any had a quote in an unquoted field
 }
 
 func openSeparated(text *lines, format Format, opts Options) (source, *layout, error) {
@@ -78,10 +78,9 @@ func (s *separated) fitColumns(separators []byte, n int) error {
 		score := 0
 		for i, size := 0, 0; i < headerRows && size < maxRowBytes; i, size = i+s.span, size+s.size {
 			if err := s.split(i); err != nil {
-				if i == 0 && !errors.Is(err, ErrQuote) {
-					return err
+				if !errors.Is(err, io.EOF) {
+					score++ // reading will report it
 				}
-				score = max(score, 1) // reading will report it
 				break
 			}
 			if len(s.cells) == n {
@@ -93,6 +92,9 @@ func (s *separated) fitColumns(separators []byte, n int) error {
 		if score > bestScore && (n > 1 || bestScore == 0) {
 			best, bestScore = s.separator, score
 		}
+	}
+	if _, err := s.text.peek(0); errors.Is(err, io.EOF) {
+		return errEmpty
 	}
 	if s.separator = best; bestScore == 0 {
 		return fault(ErrFields, s.text.number, "give --columns one name for each field", "the first rows have fewer than %d fields", n)
@@ -115,6 +117,7 @@ func (s *separated) candidates(separators []byte, opts Options) ([]candidate, er
 			return rows, err
 		}
 		if row := newCandidate(s.lineOf(1), s.cells); row.filled > 0 {
+			row.spaced = s.spaced
 			rows = append(rows, row)
 		}
 	}
@@ -171,10 +174,10 @@ func (s *separated) next(row *Row) error {
 			s.text.skip(s.span)
 			continue
 		}
-		if err := s.check(); err != nil {
+		if err := cmp.Or(s.checkQuotes(), s.checkWidth()); err != nil {
 			return err
 		}
-		row.Line, row.Cells, s.usual = s.text.number, s.cells, max(s.usual, len(s.cells))
+		row.Line, row.Cells = s.text.number, s.cells
 		s.layout.complete(row)
 		s.cells = row.Cells
 		s.text.skip(s.span)
@@ -182,37 +185,44 @@ func (s *separated) next(row *Row) error {
 	}
 }
 
-// check refuses a row whose text may have been cut at a separator, or that may
-// have swallowed other rows.
-func (s *separated) check() error {
-	line := s.text.number
-	if s.span > 1 {
-		// One line that looks like a row is chance in a file that a program wrote.
-		trusted := s.sawProper && !s.sawBare && len(s.cells) == s.width
-		if n := s.rowsInside(s.width); n > 1 || n == 1 && !trusted {
-			return fault(ErrQuote, line, quoteRemedy+"; if those lines are one value, save the file as xlsx or JSON Lines",
-				"a quote opens here and takes in the rows down to line %d", s.lineOf(s.span))
-		}
-	}
-	s.sawProper = s.sawProper || s.escaped || s.span > 1
+// checkQuotes refuses a row that may have swallowed other rows.
+func (s *separated) checkQuotes() error {
 	s.sawBare = s.sawBare || s.bare
-
-	if len(s.cells) <= len(s.layout.names) {
+	if s.span == 1 {
 		return nil
 	}
-	// Further fields are stray separators if they are empty, and notes if the
-	// header leaves room for them, unless a comma in a sentence made them.
-	inSentence := s.separator != '\t' && len(s.cells) > cmp.Or(s.usual, s.width) && slices.ContainsFunc(s.cells[1:], func(c Cell) bool {
+	// Where values often cover several lines and every quote so far was written
+	// as programs write them, lines that look like rows are chance.
+	const often = 10
+	trusted := s.multiLine >= often && !s.sawBare && len(s.cells) == s.width
+	s.multiLine++
+	if trusted || !s.holdsRows(s.width) {
+		return nil
+	}
+	return fault(ErrQuote, s.text.number, quoteRemedy+"; if those lines are one value, save the file as xlsx or JSON Lines",
+		"a quote opens here and takes in the rows down to line %d", s.lineOf(s.span))
+}
+
+// checkWidth refuses a row whose text may have been cut at a separator. Fields
+// past the named columns are stray separators if they are empty, and notes if
+// the header leaves room for them, unless a comma in a sentence made them.
+func (s *separated) checkWidth() error {
+	fields, usual := len(s.cells), cmp.Or(s.widest, s.width)
+	s.widest = max(s.widest, fields)
+	if fields <= len(s.layout.names) {
+		return nil
+	}
+	inSentence := fields > usual && s.separator != '\t' && slices.ContainsFunc(s.cells[1:], func(c Cell) bool {
 		return strings.HasPrefix(c.Value, " ") && !isBlank(c.Value)
 	})
-	if !inSentence && !anyFilled(s.cells[min(s.width, len(s.cells)):]) {
+	if !inSentence && !anyFilled(s.cells[min(s.width, fields):]) {
 		return nil
 	}
 	remedy := "put quotes around text that holds the separator, or name every column"
 	if s.span > 1 {
 		remedy = "check that its quote is closed, and " + remedy
 	}
-	return fault(ErrFields, line, remedy, "the row has %d fields separated by %q, but the file has %d columns", len(s.cells), s.separator, len(s.layout.names))
+	return fault(ErrFields, s.text.number, remedy, "the row has %d fields separated by %q, but the file has %d columns", fields, s.separator, len(s.layout.names))
 }
 
 func anyFilled(cells []Cell) bool {

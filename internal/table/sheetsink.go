@@ -167,7 +167,7 @@ func fitsNumberCell(text string) bool {
 }
 
 func (s *sheetSink) finish() error {
-	s.out.WriteString(`</sheetData></worksheet>`)
+	_, _ = s.out.WriteString(`</sheetData></worksheet>`) // Flush reports it
 	if err := s.out.Flush(); err != nil {
 		return err
 	}
