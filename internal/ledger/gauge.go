@@ -169,6 +169,9 @@ func (g *gauge) charge(now int64, f *flight) {
 		v := &g.Views[i]
 		v.Meter.advance(r, now)
 		v.Meter.charge(r, now, g.held(v, f))
+		if r.isBucket() { // or a wrong rule could run up a debt of hours
+			v.Meter.Debt = v.Meter.Debt.min(mul(2*r.N, r.Per))
+		}
 		k.Used[i] = v.Meter.used(r) - v.Corrected
 	}
 	if w := &g.Views[0].Meter; g.Shape.Window {

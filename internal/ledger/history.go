@@ -14,35 +14,54 @@ const (
 // it says what that window already holds.
 type history []step
 
-// A step totals the calls up to At. Output starts as the cap and becomes real.
-type step struct{ At, Calls, Input, Cap, Output int64 }
+// A step totals the calls up to At: the input and caps of those that are not
+// settled, and the input, caps and output of those that are.
+type step struct {
+	At, Calls          int64
+	OpenInput, OpenCap int64
+	Input, Cap, Output int64
+}
 
-func (h *history) add(now, input, limit int64) {
-	for len(*h) > 0 && (*h)[0].At < now-historySpan {
+func (s *step) add(c step) {
+	*s = step{s.At, s.Calls + c.Calls, s.OpenInput + c.OpenInput, s.OpenCap + c.OpenCap,
+		s.Input + c.Input, s.Cap + c.Cap, s.Output + c.Output}
+}
+
+func (h *history) admit(f *flight) {
+	for len(*h) > 0 && (*h)[0].At < f.At-historySpan {
 		*h = (*h)[1:]
 	}
-	if n := len(*h); n == 0 || (*h)[n-1].At/historyStep != now/historyStep {
+	if n := len(*h); n == 0 || (*h)[n-1].At/historyStep != f.At/historyStep {
 		*h = append(*h, step{})
 	}
 	s := &(*h)[len(*h)-1]
-	*s = step{now, s.Calls + 1, s.Input + input, s.Cap + limit, s.Output + limit}
+	s.At = f.At
+	s.add(step{Calls: 1, OpenInput: f.Trace.Input, OpenCap: f.Call.Output})
 }
 
-// amend adds change to the step of a call admitted at change.At.
-func (h history) amend(change step) {
-	i, _ := slices.BinarySearchFunc(h, change.At, func(s step, at int64) int { return cmp.Compare(s.At, at) })
-	if i < len(h) && h[i].At/historyStep == change.At/historyStep {
-		s := &h[i]
-		*s = step{s.At, s.Calls + change.Calls, s.Input + change.Input, s.Cap + change.Cap, s.Output + change.Output}
+func (h history) settle(f *flight, u Usage) {
+	h.amend(f, step{Input: min(u.Input, maxLearned), Cap: f.Call.Output, Output: min(u.Output, maxLearned)})
+}
+
+func (h history) void(f *flight) { h.amend(f, step{Calls: -1}) }
+
+// amend replaces a flight's open amounts.
+func (h history) amend(f *flight, change step) {
+	i, _ := slices.BinarySearchFunc(h, f.At, func(s step, at int64) int { return cmp.Compare(s.At, at) })
+	if i < len(h) && h[i].At/historyStep == f.At/historyStep {
+		change.OpenInput, change.OpenCap = -f.Trace.Input, -f.Call.Output
+		h[i].add(change)
 	}
 }
 
 // window returns a meter that has counted the calls of the last period.
 func (h history) window(r *Rate, now int64, unit Unit, rule Charging, scale int64) (m meter) {
 	for _, s := range h {
-		cost := rule.final(s.Input, s.Cap, s.Output)
-		cost[Requests] = s.Calls
-		m.record(r, s.At, cost[unit]*scale)
+		cost := s.Calls
+		if unit != Requests {
+			cost = rule.held(s.OpenInput, s.OpenCap)[unit] + rule.final(s.Input, s.Cap, s.Output)[unit]
+		}
+		m.record(r, s.At, min(max(cost, 0), maxLearned)*scale)
 	}
 	m.advance(r, now)
 	return m

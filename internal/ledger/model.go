@@ -106,7 +106,7 @@ func (m *model) admit(now int64, f *flight) {
 	m.Open++
 	t.Call, t.Open, t.Input = m.Calls, m.Open, m.Estimate.input(f.Call.Input)
 	m.OpenInput += t.Input
-	m.History.add(now, t.Input, f.Call.Output)
+	m.History.admit(f)
 	m.Pause.admit(now, t.Call)
 	t.Crowd = m.Pace.admit(now, m.Latency > 0)
 	t.Batch = m.Batch.admit(now)
@@ -154,7 +154,7 @@ func (m *model) end(now int64, f *flight, u *Usage) {
 		return
 	}
 	m.Estimate.learn(&f.Call, *u)
-	m.History.amend(step{At: f.At, Output: min(u.Output, maxLearned) - f.Call.Output})
+	m.History.settle(f, *u)
 	for _, g := range m.Gauges {
 		g.settle(now, f, *u)
 	}
@@ -189,7 +189,7 @@ func (l *Ledger) void(now int64, m *model, f *flight) {
 		return
 	}
 	f.Trace.Void = true
-	m.History.amend(step{f.At, -1, -f.Trace.Input, -f.Call.Output, -f.Call.Output})
+	m.History.void(f)
 	m.Batch.void(f)
 	if len(m.Gauges) > 0 {
 		later := l.flightsFrom(f.Call.Model, f.Serial)

@@ -14,7 +14,7 @@ const (
 //
 // It ramps up until a refusal that nothing explains. From then on it probes:
 // after each spell it starts from a rate that was shown to work, climbs
-// slowly towards the one that failed, and ever faster beyond it.
+// to near the one that failed, creeps up to that, and speeds up beyond it.
 type pace struct {
 	Rate float64
 	// Next is when the next call is due.
@@ -88,8 +88,9 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	switch {
 	case p.Probing && pressed:
 		p.Climb++
-		x := p.Climb / p.Span
-		p.Rate = min(p.Floor+(p.Failed-p.Floor)*x+p.Floor*x*x*x*x/16, topRate)
+		near := max(p.Floor, 0.9*p.Failed)
+		quick, slow := min(p.Climb/max(60, 2*p.Floor), 1), p.Climb/p.Span
+		p.Rate = min(p.Floor+(near-p.Floor)*quick+(p.Failed-near)*slow+near*slow*slow*slow*slow/16, topRate)
 	case !p.Probing && answered:
 		p.Rate = min(p.Rate+rampStep, topRate)
 	}

@@ -8,6 +8,9 @@ import (
 // jitter is how much the time that calls take to arrive is assumed to vary.
 const jitter = 20 * millisecond
 
+// Refusals fewer than strikeSpan calls apart are in quick succession.
+const strikeSpan = 50
+
 // fade is the share of something with the given lifetime that is left after elapsed.
 func fade(elapsed, life int64) float64 { return float64(life) / float64(life+max(elapsed, 0)) }
 
@@ -19,15 +22,15 @@ type view struct {
 	Corrected int64
 	// Surplus holds the last readings that showed less spent than the view.
 	Surplus [3]int64
-	// Drift is a decaying sum of errors, in which noise cancels and a wrong rule
-	// does not. Score is a decaying sum of its squares.
+	// Drift is a decaying sum of corrections, in which noise cancels and a wrong
+	// rule does not. Score is about how many recent readings another view fitted better.
 	Drift, Score float64
 	// Unseen is the rate, per nanosecond, of spend that only readings show, and
 	// Noise the mean square of a shortfall.
 	Unseen, Noise float64
 }
 
-func (v *view) rivals(best *view) bool { return v.Score <= 4*best.Score }
+func (v *view) rivals(best *view) bool { return v.Score <= best.Score+2 }
 
 // surprise is what the provider may have counted since the newest reading.
 func (v *view) surprise(latency int64) float64 {
@@ -101,8 +104,8 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	}
 	for i := range g.Views {
 		v := &g.Views[i]
-		if excess := float64(g.held(v, f) - most); excess > 0 && !f.Trace.Void && r.Used >= 0 {
-			v.Drift, v.Score = -excess, excess*excess // it cannot have charged more than is spent
+		if g.held(v, f) > most && !f.Trace.Void && r.Used >= 0 {
+			v.Score = 4 // it cannot have charged more than is spent
 		}
 		if g.Shape.Window {
 			v.Meter = m.History.window(rate, now, g.Unit, v.Rule, milli)
@@ -158,6 +161,7 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 	elapsed, life := max(at-g.NewestAt, 0), max(2*int64(m.Latency), second)
 	g.Newest, g.NewestAt = max(g.Newest, f.Serial), at
 	alone := f.Trace.Open == 1 && f.Trace.Call == m.Calls
+	var misfit [len(rules)]float64
 	for i := range g.Views {
 		v := &g.Views[i]
 		held := g.held(v, f)
@@ -170,8 +174,9 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 		var surplus int64
 		if calm {
 			surplus = max(expected-most-int64(crowd*float64(held)), 0)
-			v.Drift = 0.9*v.Drift + float64(shortfall-surplus)
-			v.Score = 0.95*v.Score + v.Drift*v.Drift
+		}
+		if calm && (most < forever || r.Refusing) { // "none left" fits any rule that charges enough
+			misfit[i] = math.Abs(v.Drift + float64(shortfall-surplus))
 		}
 		if v.Surplus = [...]int64{v.Surplus[1], v.Surplus[2], surplus}; !alone {
 			surplus = slices.Min(v.Surplus[:])
@@ -180,9 +185,11 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 			shortfall = 0 // the pause says when there is room again
 		}
 		g.correct(now, v, f, shortfall-surplus)
+		v.Drift = 0.9*v.Drift + float64(shortfall-surplus)
 		v.Unseen = (v.Unseen*float64(life) + float64(shortfall-surplus)) / float64(life+elapsed)
 		v.Noise += (float64(shortfall)*float64(shortfall) - v.Noise) / 16
 	}
+	g.score(misfit[:len(g.Views)], float64(f.Trace.Input+8)*milli/4)
 	g.elect()
 	g.expectReset(now, f, r)
 	if r.Refusing && !g.Shape.Window {
@@ -205,10 +212,22 @@ func (g *gauge) correct(now int64, v *view, f *flight, amount int64) {
 	}
 }
 
+// score counts a reading against each view by how much worse it fitted than the
+// best, up to 1, so that no odd reading outweighs the rest.
+func (g *gauge) score(misfit []float64, tolerance float64) {
+	if slices.Max(misfit) == 0 {
+		return
+	}
+	least := slices.Min(misfit)
+	for i, m := range misfit {
+		g.Views[i].Score += 1 - (least+tolerance)/(m+tolerance) - g.Views[i].Score/64
+	}
+}
+
 // elect believes another rule only if it is clearly better.
 func (g *gauge) elect() {
 	for i := range g.Views {
-		if g.Views[i].Score < g.Views[g.Best].Score/2 {
+		if g.Views[i].Score < g.Views[g.Best].Score-0.75 {
 			g.Best = i
 		}
 	}
@@ -226,7 +245,7 @@ func (g *gauge) expectReset(now int64, f *flight, r *Reading) {
 // can be trusted to avert the next refusal.
 func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter int64) bool {
 	if f.Trace.Call > m.Pause.Cut {
-		if g.Strikes++; f.Trace.Call > g.Refused+50 {
+		if g.Strikes++; f.Trace.Call > g.Refused+strikeSpan {
 			g.Strikes = 1
 		}
 	}

@@ -57,6 +57,9 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 		var wait int64
 		if r.Refusing {
 			wait = max(r.Wait-r.Resolution, fb.RetryAfter-second, m.Pause.age(now))
+			if r.Wait == 0 && fb.RetryAfter == 0 && g.Strikes >= 2 && f.Trace.Call < g.Refused+strikeSpan {
+				wait = g.Shape.Per / 2 // it does not refill as a bucket would
+			}
 		}
 		if g.reshape(&r, rules[0].held(f.Trace.Input, f.Call.Output)[r.Unit], wait) || r.Refusing && g.Reset.disproved() {
 			g.start(now, m, &r, l.flightsFrom(f.Call.Model, f.Serial))

@@ -4,7 +4,8 @@ package ledger
 type slots struct {
 	Ceiling ceiling
 	// Peak is the most calls that were in flight when one was accepted.
-	Peak int64
+	// Throttled is how many were when the last spell of 429s began.
+	Peak, Throttled int64
 	// Refused is the last call that found the server full, and Cut the last one
 	// admitted before a timeout lowered the ceiling.
 	Refused, Cut uint64
@@ -40,9 +41,10 @@ func (s *slots) throttled(t *trace) bool {
 	if s.Ceiling.refused(t.Open) {
 		return true
 	}
-	if t.Open > 1 && t.Open >= s.Peak {
+	if t.Open > 1 && t.Open >= s.Peak && t.Open == s.Throttled {
 		s.Ceiling.set(t.Open - 1)
 	}
+	s.Throttled = t.Open
 	return false
 }
 
