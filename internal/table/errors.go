@@ -13,7 +13,10 @@ const (
 	maxUnzipped  = 4 << 30
 	maxSheetRows = 1 << 20
 	maxCellChars = 32_767 // in UTF-16 units
-	headerRows   = 100    // how many rows are searched for the header
+
+	// How far into a file the header is looked for.
+	headerRows  = 100
+	headerBytes = 4 << 20
 )
 
 // The kinds of [Error], for errors.Is.

@@ -76,7 +76,7 @@ func (s *separated) fitColumns(separators []byte, n int) error {
 	best, bestScore := separators[0], 0
 	for _, s.separator = range separators {
 		score := 0
-		for i, size := 0, 0; i < headerRows && size < maxRowBytes; i, size = i+s.span, size+s.size {
+		for i, size := 0, 0; i < headerRows && size < headerBytes; i, size = i+s.span, size+s.size {
 			if err := s.split(i); err != nil {
 				if !errors.Is(err, io.EOF) {
 					score++ // reading will report it
@@ -105,7 +105,7 @@ func (s *separated) fitColumns(separators []byte, n int) error {
 // candidates returns the first rows, and the fault that ended them early, if any.
 func (s *separated) candidates(separators []byte, opts Options) ([]candidate, error) {
 	var rows []candidate
-	for i, size := 0, 0; len(rows) < headerRows && size < maxRowBytes && i < maxRowLines; i, size = i+s.span, size+s.size {
+	for i, size := 0, 0; len(rows) < headerRows && size < headerBytes; i, size = i+s.span, size+s.size {
 		err := s.splitAsHeader(i, separators, opts)
 		switch {
 		case errors.Is(err, io.EOF):

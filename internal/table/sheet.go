@@ -30,7 +30,7 @@ func (b *workbook) openSheet(entry sheetEntry, opts Options) (_ *sheet, err erro
 	}
 	var rows []candidate
 	var row Row
-	for size := 0; len(rows) < headerRows && size < maxRowBytes; size += s.size {
+	for size := 0; len(rows) < headerRows && size < headerBytes; size += s.size {
 		if err := s.scan(&row); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
