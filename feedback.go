@@ -33,9 +33,6 @@ type Reading struct {
 	Per  time.Duration
 	// Assumed marks a period that the provider did not state. Reset may overrule it.
 	Assumed bool
-	// Window marks a limit that is thought to be counted in windows rather
-	// than refilled continuously. Reset may overrule it.
-	Window bool
 
 	// Used is how much of N was spent when the call arrived, or -1 if unknown.
 	// It includes the call itself unless that was refused.

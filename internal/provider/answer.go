@@ -69,12 +69,13 @@ func chatAnswer(choice gjson.Result) Answer {
 }
 
 func responsesAnswer(root gjson.Result) Answer {
-	var a Answer
+	var text, refusal strings.Builder
 	output := root.Get("output")
-	for _, content := range output.Get(`#(type=="message")#.content`).Array() {
-		a.Text += join(content, "#.text")
-		a.Refusal += join(content, "#.refusal")
+	for content := range output.Get(`#(type=="message")#.content`).Values() {
+		text.WriteString(join(content, "#.text"))
+		refusal.WriteString(join(content, "#.refusal"))
 	}
+	a := Answer{Text: text.String(), Refusal: refusal.String()}
 	if a.Text == "" {
 		a.Text = list(output.Get(`#(type=="function_call")#`))
 	}

@@ -63,10 +63,9 @@ var periods = map[string]time.Duration{
 	"hour": time.Hour, "day": day, "month": 30 * day,
 }
 
-// Headers by which a provider's way of counting is known behind any address.
+// Headers that only one provider sends.
 const (
 	mistralRequests = "X-Ratelimit-Limit-Req-Minute"
-	mistralCost     = "X-Ratelimit-Tokens-Query-Cost"
 	togetherTokens  = "X-Tokenlimit-Limit"
 )
 
@@ -120,14 +119,16 @@ func include(all []sluice.Reading, r sluice.Reading) []sluice.Reading {
 }
 
 func (p *Provider) readFamily(f *family, h http.Header, now time.Time) (sluice.Reading, bool) {
-	r := sluice.Reading{Unit: f.unit, Per: f.per, Window: p.windows}
+	r := sluice.Reading{Unit: f.unit, Per: f.per}
 	guess := time.Minute
 	var reset delay
 	switch text := first(h, f.reset); f.style {
 	case openAIStyle:
-		reset = durationDelay(text)
+		if d := durationDelay(text); d.d <= 2*day { // these limits are for a day at most
+			reset = d
+		}
 		if stated := span(first(h, f.period), time.Second); stated >= time.Second {
-			r.Per, r.Window = stated, true
+			r.Per = stated
 		}
 		if f.unit == sluice.Requests {
 			guess = cmp.Or(p.requestsPer, guess)
@@ -138,9 +139,8 @@ func (p *Provider) readFamily(f *family, h http.Header, now time.Time) (sluice.R
 		}
 	case namedStyle:
 		reset = secondsDelay(text)
-		r.Window = r.Window || first(h, mistralRequests) != "" || first(h, mistralCost) != ""
 	case plainStyle:
-		reset, r.Window = plainReset(text, h, now), true
+		reset = plainReset(text, h, now)
 		switch epoch := number(text); {
 		case p.plainPer != 0:
 			guess = p.plainPer
@@ -177,20 +177,12 @@ func complete(r sluice.Reading, limit, remaining string, reset delay) (sluice.Re
 
 // canReset reports whether r's limit could take d to become free. A bucket in
 // debt takes more than one period.
-func canReset(r sluice.Reading, d time.Duration) bool {
-	switch {
-	case !r.Assumed:
-		return d <= 2*r.Per+time.Second
-	case r.Window:
-		return true
-	}
-	return d <= 2*day
-}
+func canReset(r sluice.Reading, d time.Duration) bool { return r.Assumed || d <= 2*r.Per+time.Second }
 
 // Only its size tells a count of seconds from an epoch time.
 const (
-	epochSeconds = 1e9
-	epochMillis  = 1e12
+	epochSeconds = 1e8
+	epochMillis  = 1e11
 )
 
 func plainReset(text string, h http.Header, now time.Time) delay {
@@ -225,4 +217,22 @@ func retryAfter(h http.Header, now time.Time) delay {
 		return until(t, h, now)
 	}
 	return secondsDelay(text)
+}
+
+// exhaustedFor returns the time until every window that is spent has begun
+// again. Other resets are of no use here: a bucket has room long before it is full.
+func exhaustedFor(h http.Header, now time.Time) time.Duration {
+	windows := ietfStates(h)
+	for _, f := range families {
+		if f.style == plainStyle {
+			windows = append(windows, quota{limit: first(h, f.limit), remaining: first(h, f.remaining), reset: first(h, f.reset)})
+		}
+	}
+	var wait time.Duration
+	for _, w := range windows {
+		if w.remaining == "0" && (w.limit == "" || amount(w.limit) > 0) {
+			wait = max(wait, plainReset(w.reset, h, now).d)
+		}
+	}
+	return wait
 }

@@ -20,7 +20,6 @@ func describe(all []sluice.Reading) string {
 			}
 		}
 		add(r.Assumed, "?")
-		add(r.Window, " window")
 		add(r.Rounding != 0, fmt.Sprint(" rounding ", r.Rounding))
 		add(r.Reset != 0, fmt.Sprint(" reset ", r.Reset))
 		add(r.Wait != 0, fmt.Sprint(" wait ", r.Wait))
@@ -53,37 +52,37 @@ func TestHeaderReadings(t *testing.T) {
 		{"full bucket", "openai", trio(tokens, "500", "500", "0s"), "0/500 tokens/m?"},
 		{"smaller project limit", "openai", trio(tokens, "9000", "8000", "6s") + trio("x-ratelimit-%s-project-tokens", "600", "590", "1s"),
 			"10/600 tokens/m? reset 1s ±1ms"},
-		{"azure's bare reset", "azure", trio(requests, "120", "119", "500"), "1/120 requests/m? window"},
-		{"azure's period", "", trio(requests, "50", "49", "1") + "x-ratelimit-renewalperiod-requests: 10", "1/50 requests/10s window"},
+		{"azure's bare reset", "azure", trio(requests, "120", "119", "500"), "1/120 requests/m?"},
+		{"azure's period", "", trio(requests, "50", "49", "1") + "x-ratelimit-renewalperiod-requests: 10", "1/50 requests/10s"},
 		{"azure's unknown", "azure", trio(tokens, "-1", "-1", "0"), ""},
 		{"remaining alone", "azure", trio(tokens, "", "70"), ""},
-		{"limit alone", "azure", trio(tokens, "70"), "-1/70 tokens/m? window"},
+		{"limit alone", "azure", trio(tokens, "70"), "-1/70 tokens/m?"},
 		{"anthropic", "anthropic", trio("anthropic-ratelimit-requests-%s", "50", "49", "2026-11-03T10:15:42Z") +
 			trio("anthropic-ratelimit-input-tokens-%s", "30000", "28000") + trio("anthropic-ratelimit-output-tokens-%s", "7600", "8000") +
 			trio("anthropic-ratelimit-tokens-%s", "37600", "36000") + trio("anthropic-priority-input-tokens-%s", "9", "9"),
 			"1/50 requests/m?; 2000/30000 input/m? rounding 500; 0/7600 output/m? rounding 500"},
 		{"anthropic's tokens alone", "", trio("anthropic-ratelimit-tokens-%s", "4000", "3000"), "1000/4000 tokens/m? rounding 500"},
 		{"mistral", "", trio("x-ratelimit-%s-req-minute", "60", "59") + trio(tokens+"-minute", "5000", "4000") + trio(tokens+"-month", "1000000000", "999999999"),
-			"1000/5000 tokens/m window; 1/60 requests/m window; 1/1000000000 tokens/720h0m0s window"},
-		{"mistral by ten seconds", "mistral", trio("x-ratelimit-%s-req-10-second", "10", "9"), "1/10 requests/10s window"},
+			"1000/5000 tokens/m; 1/60 requests/m; 1/1000000000 tokens/720h0m0s"},
+		{"mistral by ten seconds", "mistral", trio("x-ratelimit-%s-req-10-second", "10", "9"), "1/10 requests/10s"},
 		{"cerebras", "cerebras", trio(requests+"-day", "14400", "14399", "6") + trio(tokens+"-minute", "60000", "20000", "41.207") + trio(tokens+"-hour", "", "5"),
 			"40000/60000 tokens/m reset 41.207s ±1ms; 1/14400 requests/d reset 6s ±1s"},
 		{"together", "", trio(plain, "10", "9", "1") + trio("x-tokenlimit-%s", "3000", "2900"),
-			"1/10 requests/1s? window reset 1s ±1s; 100/3000 tokens/1s? window"},
-		{"github", "", trio(plain, "5000", "4990", epoch(20*time.Minute)), "10/5000 requests/h? window reset 20m0s ±1s"},
-		{"server's clock is off", "", trio(plain, "60", "59", epoch(-4*time.Minute)) + "Date: Tue, 03 Nov 2026 10:10:00 GMT", "1/60 requests/h? window reset 1m0s ±1s"},
-		{"openrouter", "openrouter", trio(plain, "20", "0", epoch(9*time.Second)+"000"), "20/20 requests/m? window reset 9s ±1s"},
-		{"extra hyphen", "", trio("x-rate-limit-%s", "15", "14", "30"), "1/15 requests/m? window reset 30s ±1s"},
+			"1/10 requests/1s? reset 1s ±1s; 100/3000 tokens/1s?"},
+		{"github", "", trio(plain, "5000", "4990", epoch(20*time.Minute)), "10/5000 requests/h? reset 20m0s ±1s"},
+		{"server's clock is off", "", trio(plain, "60", "59", epoch(-4*time.Minute)) + "Date: Tue, 03 Nov 2026 10:10:00 GMT", "1/60 requests/h? reset 1m0s ±1s"},
+		{"openrouter", "openrouter", trio(plain, "20", "0", epoch(9*time.Second)+"000"), "20/20 requests/m? reset 9s ±1s"},
+		{"extra hyphen", "", trio("x-rate-limit-%s", "15", "14", "30"), "1/15 requests/m? reset 30s ±1s"},
 
-		{"ietf 00", "", trio("ratelimit-%s", "40, 40;w=10", "12", "5"), "28/40 requests/10s window reset 5s ±1s"},
-		{"ietf 03", "", trio("ratelimit-%s", "40", "12", "25"), "28/40 requests/m? window reset 25s ±1s"},
-		{"ietf 06", "", trio("ratelimit-%s", "40", "12", "25") + "RateLimit-Policy: 40;w=60, 900;w=86400", "28/40 requests/m window reset 25s ±1s; -1/900 requests/d window"},
-		{"ietf 07", "", "RateLimit: limit=40, remaining=12, reset=25\nRateLimit-Policy: 40;w=30", "28/40 requests/30s window reset 25s ±1s"},
+		{"ietf 00", "", trio("ratelimit-%s", "40, 40;w=10", "12", "5"), "28/40 requests/10s reset 5s ±1s"},
+		{"ietf 03", "", trio("ratelimit-%s", "40", "12", "25"), "28/40 requests/m? reset 25s ±1s"},
+		{"ietf 06", "", trio("ratelimit-%s", "40", "12", "25") + "RateLimit-Policy: 40;w=60, 900;w=86400", "28/40 requests/m reset 25s ±1s; -1/900 requests/d"},
+		{"ietf 07", "", "RateLimit: limit=40, remaining=12, reset=25\nRateLimit-Policy: 40;w=30", "28/40 requests/30s reset 25s ±1s"},
 		{"ietf 10", "", "RateLimit-Policy: \"min\";q=40;w=60\nRateLimit-Policy: \"day\";q=900;w=86400;pk=:YQ==:\n" + `RateLimit: "day";r=800, "min";r=12;t=25`,
-			"28/40 requests/m window reset 25s ±1s; 100/900 requests/d window"},
+			"28/40 requests/m reset 25s ±1s; 100/900 requests/d"},
 		{"ietf other units", "", `RateLimit-Policy: "a";q=9;w=1;qu="content-bytes", "b";q=4;qu="concurrent-requests"`, ""},
 		{"ietf and its legacy twin", "", trio(plain, "40", "12", epoch(5*time.Second)) + "RateLimit-Policy: \"p\";q=40;w=10\nRateLimit: \"p\";r=12;t=5",
-			"28/40 requests/10s window reset 5s ±1s"},
+			"28/40 requests/10s reset 5s ±1s"},
 		{"ietf malformed", "", "RateLimit-Policy: \"min;q=40\nRateLimit: ;;", ""},
 
 		{"zero limit", "", trio(requests, "0", "0", "1s"), ""},
@@ -93,7 +92,7 @@ func TestHeaderReadings(t *testing.T) {
 		{"huge", "", trio(requests, "9223372036854775807", "1") + trio(tokens, "1e999", "1"), ""},
 		{"absurd resets", "", trio(requests, "10", "9", "900h") + trio(tokens, "10", "9", "-1s") + trio(tokens+"-minute", "20", "19", "5000"),
 			"1/10 requests/m?; 1/10 tokens/m?; 1/20 tokens/m"},
-		{"reset in the past", "", trio(plain, "10", "9", epoch(-time.Hour)), "1/10 requests/h? window"},
+		{"reset in the past", "", trio(plain, "10", "9", epoch(-time.Hour)), "1/10 requests/h?"},
 		{"Retry-After on an answer", "anthropic", "Retry-After: 30", ""},
 	}
 	for _, tt := range tests {
@@ -135,6 +134,7 @@ func TestRetryAfter(t *testing.T) {
 		{429, trio(plain, "10", "0", "8"), "", 8 * time.Second},
 		{429, trio(plain, "10", "0", "8") + "Retry-After: 2", "", 2 * time.Second},
 		{429, trio(plain, "10", "3", "8"), "", 0},
+		{429, trio(plain, "0", "0", "8"), "", 0},
 		{429, `RateLimit: "p";r=0;t=4`, "", 4 * time.Second},
 		{429, trio(requests, "10", "0", "1m0s"), "", 0}, // a bucket has room long before it is full
 		{403, trio(plain, "60", "0", epoch(time.Hour)), "", time.Hour},

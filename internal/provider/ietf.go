@@ -23,7 +23,7 @@ type quota struct {
 func ietfReadings(h http.Header, now time.Time) []sluice.Reading {
 	var all []sluice.Reading
 	for _, q := range ietfQuotas(h) {
-		r := sluice.Reading{Per: span(q.window, time.Second), Window: true}
+		r := sluice.Reading{Per: span(q.window, time.Second)}
 		switch q.unit {
 		case "", "requests":
 		case "tokens":

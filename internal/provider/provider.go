@@ -38,7 +38,6 @@ type Provider struct {
 
 	requestsPer  time.Duration // the period of x-ratelimit-limit-requests, if not a minute
 	plainPer     time.Duration // the period of x-ratelimit-limit, if its reset does not suggest one
-	windows      bool          // it counts in windows rather than refilling continuously
 	cacheIsFree  bool          // prompt tokens read from its cache use no quota
 	flatErrors   bool          // its errors are not wrapped in an "error" object
 	numericCodes bool          // error.code is the HTTP status
@@ -63,7 +62,6 @@ var (
 		Charging:  sluice.Charging{Kept: true},
 		hosts:     []string{"openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"},
 		keyHeader: "Api-Key", root: "/openai/v1", api: Chat, capField: "max_completion_tokens",
-		windows: true,
 	}
 	anthropic = &Provider{
 		Name: "anthropic", BaseURL: "https://api.anthropic.com",
@@ -78,7 +76,6 @@ var (
 		Charging:  sluice.Charging{Basis: sluice.PromptOnly},
 		hosts:     []string{"generativelanguage.googleapis.com"},
 		keyHeader: "X-Goog-Api-Key", root: "/v1beta", api: Gemini, capField: "max_tokens",
-		windows: true,
 	}
 	// generic stands for any server that is not in the table.
 	generic = &Provider{Name: "generic", api: Chat, capField: "max_tokens"}
@@ -88,12 +85,12 @@ var (
 		{
 			Name: "openrouter", BaseURL: "https://openrouter.ai/api/v1", KeyVars: []string{"OPENROUTER_API_KEY"},
 			hosts: []string{"openrouter.ai"}, api: Chat, capField: "max_tokens",
-			plainPer: time.Minute, windows: true, numericCodes: true,
+			plainPer: time.Minute, numericCodes: true,
 		},
 		{
 			Name: "mistral", BaseURL: "https://api.mistral.ai", KeyVars: []string{"MISTRAL_API_KEY"},
 			hosts: []string{"api.mistral.ai"}, root: "/v1", api: Chat, capField: "max_tokens",
-			windows: true, flatErrors: true,
+			flatErrors: true,
 		},
 		{
 			Name: "cerebras", BaseURL: "https://api.cerebras.ai",

@@ -36,12 +36,13 @@ type claim struct {
 
 // readRefusal adds to r the limits that a refusal names, and the wait that it asks for.
 func (c Call) readRefusal(r *Reply, f fault, now time.Time) {
+	echoed := f.echoedHeader()
 	if len(r.Readings) == 0 {
-		r.Readings = c.Provider.readings(f.echoedHeader(), now)
+		r.Readings = c.Provider.readings(echoed, now)
 	}
 	claims := f.violations(now)
 	if len(claims) == 0 {
-		claims = f.proseClaim(c.Provider)
+		claims = f.proseClaim()
 	}
 	switch {
 	case slices.ContainsFunc(claims, func(cl claim) bool { return cl.N == 0 }),
@@ -67,7 +68,7 @@ func (c Call) readRefusal(r *Reply, f fault, now time.Time) {
 		r.Readings = merge(r.Readings, cl.Reading)
 	}
 	if r.Class == RateLimited && r.RetryAfter == 0 {
-		r.RetryAfter = exhaustedFor(r.Readings, f.header)
+		r.RetryAfter = max(exhaustedFor(f.header, now), exhaustedFor(echoed, now))
 	}
 }
 
@@ -102,25 +103,9 @@ func sameLimit(r, said sluice.Reading) bool {
 	return r.Assumed && canReset(said, r.Reset) && (said.N > 0 || r.Used >= r.N)
 }
 
-// exhaustedFor returns the time until every window that is spent has begun again.
-func exhaustedFor(all []sluice.Reading, h http.Header) time.Duration {
-	var wait time.Duration
-	for _, r := range all {
-		if r.Window && r.Used >= r.N {
-			wait = max(wait, r.Reset)
-		}
-	}
-	for _, q := range ietfStates(h) { // these need not give the limit's size
-		if q.remaining == "0" && q.limit == "" {
-			wait = max(wait, span(q.reset, time.Second))
-		}
-	}
-	return wait
-}
-
 // proseClaim reads the limit that a message names, if any.
-func (f fault) proseClaim(p *Provider) []claim {
-	cl := claim{Reading: sluice.Reading{N: -1, Used: -1, Window: p.windows}}
+func (f fault) proseClaim() []claim {
+	cl := claim{Reading: sluice.Reading{N: -1, Used: -1}}
 	dimension, figures := dimensionText.FindStringSubmatch(f.message), figuresText.FindStringSubmatch(f.message)
 	unit, typed := units[f.object.Get("type").Str]
 	switch {
@@ -144,7 +129,7 @@ func (f fault) violations(now time.Time) []claim {
 	var claims []claim
 	f.detail("QuotaFailure").Get("violations").ForEach(func(_, v gjson.Result) bool {
 		id := v.Get("quotaId").Str
-		r := sluice.Reading{N: amount(v.Get("quotaValue").String()), Used: -1, Window: true}
+		r := sluice.Reading{N: amount(v.Get("quotaValue").String()), Used: -1}
 		switch {
 		case strings.Contains(id, "InputToken"):
 			r.Unit = sluice.InputTokens
