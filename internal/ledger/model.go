@@ -24,6 +24,8 @@ type model struct {
 	Pace     pace  // the rate, where it is not stated
 	Batch    batch // a window that is not stated
 	Slots    slots
+	// Excused is the call until which no further refusal is taken for bad luck.
+	Excused uint64
 }
 
 // A trace is what a model remembers of a flight's admission.

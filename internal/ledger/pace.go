@@ -1,5 +1,7 @@
 package ledger
 
+import "cmp"
+
 const (
 	// firstRate is the calls a second that a model gets before anything is known.
 	firstRate = 16
@@ -26,6 +28,7 @@ type pace struct {
 	Crowd float64
 
 	Probing bool
+	Spells  int64
 	// The climb is from Floor towards Failed. Climb counts its calls, and Span
 	// is how many it should take.
 	Floor, Failed float64
@@ -89,7 +92,7 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	case p.Probing && pressed:
 		p.Climb++
 		near := max(p.Floor, 0.9*p.Failed)
-		quick, slow := min(p.Climb/max(60, 2*p.Floor), 1), p.Climb/p.Span
+		quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
 		p.Rate = min(p.Floor+(near-p.Floor)*quick+(p.Failed-near)*slow+near*slow*slow*slow*slow/16, topRate)
 	case !p.Probing && answered:
 		p.Rate = min(p.Rate+rampStep, topRate)
@@ -97,10 +100,11 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	return crowd
 }
 
-// accepted lets one more call be in flight, as TCP's slow start does.
+// accepted speeds up the ramp where answers come faster than it doubles.
 func (p *pace) accepted(latency int64) {
 	if !p.Probing {
-		p.Rate = min(p.Rate+min(float64(second)/float64(max(latency, 1)), p.Rate/2), topRate)
+		step := max(float64(second)/float64(max(2*latency, 1))-rampStep, 0)
+		p.Rate = min(p.Rate+min(step, p.Rate/2), topRate)
 	}
 }
 
@@ -116,14 +120,18 @@ func (p *pace) slowTo(rate float64) {
 	}
 }
 
-// refused begins a spell that nothing explains.
-func (p *pace) refused(now int64) {
-	p.Failed = min(p.Rate, float64(second)/max(p.Gap, 1))
+// refused begins a spell that nothing explains. If calls go in bursts under a
+// declared limit, its rate is the one that failed.
+func (p *pace) refused(now int64, declared float64) {
+	if p.Failed = declared; p.Probing || declared == 0 {
+		p.Failed = min(p.Rate, float64(second)/max(p.Gap, 1), cmp.Or(declared, topRate))
+	}
 	p.Calls, p.Time = (p.Calls+p.LastCalls)/2, (p.Time+float64(p.Sample))/2
 	if p.Sample = 0; p.SpellAt != 0 {
 		p.Sample = now - p.SpellAt
 	}
 	p.SpellAt = now
+	p.Spells++
 }
 
 // plan sets the climb that follows a spell. If a window explains the spell,
@@ -147,6 +155,7 @@ func (p *pace) plan(spell *pause, window bool) {
 	p.Probing, p.Climb = true, 0
 	p.Floor = max(min(floor, 0.98*p.Failed), 1.0/600)
 	p.Rate, p.Next = p.Floor, 0
-	// The more calls a spell wastes, the longer until the next is risked.
-	p.Span = max(100, 30*p.Floor*float64(min(spell.Until-spell.Since, 2*second))/float64(second))
+	// The first spells say little. The more calls a spell wastes, the longer
+	// until the next is risked.
+	p.Span = max(float64(int64(16)<<min(p.Spells-1, 3)), 30*p.Floor*float64(min(spell.Until-spell.Since, 2*second))/float64(second))
 }

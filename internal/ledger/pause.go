@@ -23,8 +23,9 @@ type pause struct {
 	// Since is when the spell began, and Latest the time of its last refusal.
 	// Failures counts the scouts that were refused in it.
 	Since, Latest, Failures int64
-	// Blind is set if nothing that is known explains the spell.
-	Blind bool
+	// Explained is set if a known limit caused the spell, and Blind once it is
+	// put down to an unknown one.
+	Explained, Blind bool
 	// Cut is the last call admitted before the newest refusal was known.
 	Cut uint64
 	// Run counts the calls of the present run, and Start is when it began.

@@ -104,7 +104,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	}
 	for i := range g.Views {
 		v := &g.Views[i]
-		if g.held(v, f) > most && !f.Trace.Void && r.Used >= 0 {
+		if min(v.Rule.held(f.Trace.Input/2, f.Call.Output)[g.Unit], g.N)*milli > most && !f.Trace.Void && r.Used >= 0 {
 			v.Score = 4 // it cannot have charged more than is spent
 		}
 		if g.Shape.Window {
@@ -178,6 +178,9 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 		if calm && (most < forever || r.Refusing) { // "none left" fits any rule that charges enough
 			misfit[i] = math.Abs(v.Drift + float64(shortfall-surplus))
 		}
+		if r.Refusing && r.Used >= 0 && most < g.rate().N-2*held {
+			v.Score += 2 // by this rule the call would have fitted with ease
+		}
 		if v.Surplus = [...]int64{v.Surplus[1], v.Surplus[2], surplus}; !alone {
 			surplus = slices.Min(v.Surplus[:])
 		}
@@ -189,7 +192,7 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 		v.Unseen = (v.Unseen*float64(life) + float64(shortfall-surplus)) / float64(life+elapsed)
 		v.Noise += (float64(shortfall)*float64(shortfall) - v.Noise) / 16
 	}
-	g.score(misfit[:len(g.Views)], float64(f.Trace.Input+8)*milli/4)
+	g.score(misfit[:len(g.Views)], float64(f.Trace.Input+16)*milli/2)
 	g.elect()
 	g.expectReset(now, f, r)
 	if r.Refusing && !g.Shape.Window {
@@ -241,6 +244,21 @@ func (g *gauge) expectReset(now int64, f *flight, r *Reading) {
 	}
 }
 
+// leastWait is the shortest time that a refused call can have had to wait.
+func (g *gauge) leastWait(m *model, f *flight, r *Reading, retryAfter int64) int64 {
+	switch {
+	case !r.Refusing:
+		return 0
+	case r.Wait > 0:
+		return r.Wait - r.Resolution
+	case retryAfter > 0:
+		return retryAfter - second
+	case g.Refused != 0 && f.Trace.Call > m.Pause.Cut:
+		return g.Shape.Per // to be refused again is the only sign there will be of a window
+	}
+	return 0
+}
+
 // refused notes that this limit refused a call, and reports whether the gauge
 // can be trusted to avert the next refusal.
 func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter int64) bool {
@@ -257,8 +275,9 @@ func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter i
 			g.Reset.expect(now, now+wait, g.Shape.Per)
 		}
 	}
-	// Without headers, a limit that is obeyed and keeps refusing is not the whole story.
-	return g.Source == FromHeaders || g.Strikes <= 2
+	// A limit that is obeyed and keeps refusing is not the whole story. Headers
+	// earn more patience, because they go on correcting it.
+	return g.Strikes <= 2 || g.Source == FromHeaders && g.Strikes <= 8
 }
 
 // A boundary is the next restart of a fixed window.

@@ -45,23 +45,19 @@ func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
 // read passes a reply's readings to their gauges. Of a refusal, it returns the
 // gauge that was its cause, and whether that gauge can avert the next one.
 func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gauge, foreseeable bool) {
+	named := slices.ContainsFunc(fb.Readings, func(r Reading) bool { return r.Refusing })
 	for _, r := range fb.Readings {
 		if !r.sane() {
 			continue
 		}
-		r.Refusing = fb.Outcome == Throttled && (r.Refusing || r.exhausted(m, f))
+		need := rules[0].held(f.Trace.Input, f.Call.Output)[r.Unit] // the most that any rule holds
+		r.Refusing = fb.Outcome == Throttled && (r.Refusing || !named && r.Used >= 0 && r.Used+r.Rounding+need > r.N)
 		g := m.gaugeFor(&r)
 		if g == nil {
 			continue
 		}
-		var wait int64
-		if r.Refusing {
-			wait = max(r.Wait-r.Resolution, fb.RetryAfter-second, m.Pause.age(now))
-			if r.Wait == 0 && fb.RetryAfter == 0 && g.Strikes >= 2 && f.Trace.Call < g.Refused+strikeSpan {
-				wait = g.Shape.Per / 2 // it does not refill as a bucket would
-			}
-		}
-		if g.reshape(&r, rules[0].held(f.Trace.Input, f.Call.Output)[r.Unit], wait) || r.Refusing && g.Reset.disproved() {
+		wait := g.leastWait(m, f, &r, fb.RetryAfter)
+		if g.reshape(&r, need, wait) || r.Refusing && g.Reset.disproved() {
 			g.start(now, m, &r, l.flightsFrom(f.Call.Model, f.Serial))
 		} else {
 			g.observe(now, m, f, &r)
@@ -72,7 +68,8 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 		} else if fb.Outcome != Throttled {
 			g.Source = FromHeaders
 		}
-		if g.Source == FromHeaders && len(g.Views) > 1 {
+		// Limits without headers follow the evidence only when it is strong.
+		if i := slices.Index(rules[:], m.Charging); g.Source == FromHeaders && len(g.Views) > 1 && g.Views[i].Score > g.Views[g.Best].Score+8 {
 			m.Charging = g.rule()
 		}
 	}
@@ -84,12 +81,6 @@ func (r *Reading) sane() bool {
 	return r.Unit < InFlight && r.N > 0 && r.N <= maxLearned && r.Per >= millisecond && r.Per <= 32*day &&
 		within(r.Used+1, 4*maxLearned) && within(r.Rounding, maxLearned) &&
 		within(r.Reset, 64*day) && within(r.Wait, 64*day) && within(r.Resolution, day)
-}
-
-// exhausted reports whether the reading leaves no room for the call.
-func (r *Reading) exhausted(m *model, f *flight) bool {
-	need := m.Charging.held(f.Trace.Input, f.Call.Output)[r.Unit]
-	return r.Used >= 0 && r.Used+r.Rounding+max(need, 1) > r.N
 }
 
 // gaugeFor finds or adds the gauge that a reading is about.
@@ -122,43 +113,4 @@ func (m *model) accepted(now int64, f *flight) {
 	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool { return g.Doubted == f.Serial && g.Seen < now })
 
 	m.Pace.hasten(m.brisk(&f.Call))
-}
-
-func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cause *gauge, foreseeable bool) {
-	m.Pause.Limit = Limit{}
-	if cause != nil {
-		m.Pause.Limit, m.Pause.Source = cause.limit(f.Call.Model), cause.Source
-	}
-	if m.Pause.refused(now, f, m.Calls) {
-		switch {
-		case foreseeable:
-			m.Pause.Blind = false
-		case m.Slots.throttled(&f.Trace) || m.Batch.Ceiling.refused(f.Trace.Batch):
-			m.Pause.Blind = false // a trial of a higher ceiling failed
-		default:
-			m.Pause.Blind = true
-			m.Pace.refused(now)
-			l.doubtRefunds(now, m, f)
-		}
-	}
-	m.Pause.backOff(now, retryAfter, m.Pace.Gap)
-	if m.Pause.Blind {
-		m.Pace.plan(&m.Pause, m.Batch.guess(&m.Pause, m.History, m.Pace.Gap))
-	}
-}
-
-// doubtRefunds concludes that the provider keeps what it holds, if that would
-// explain a refusal under a declared token limit and no header says otherwise.
-func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) {
-	if slices.ContainsFunc(m.Gauges, func(g *gauge) bool { return g.Unit == Tokens }) {
-		return
-	}
-	kept := Charging{m.Charging.Basis, true}
-	for _, q := range l.Quotas {
-		if r := &q.Limit.Rate; q.Limit.Unit == Tokens && !q.Limit.PerUser && q.Limit.covers(f.Call.Model) {
-			if held := m.History.window(r, now, Tokens, kept, 1); held.Sum >= min(r.N, r.capacity())/2 {
-				m.Charging = kept
-			}
-		}
-	}
 }
