@@ -44,6 +44,9 @@ such as SLUICE_LIMIT.`,
 		Example: `  sluice exec --upstream groq -- python app.py
   sluice exec --upstream openai --upstream anthropic --limit 100/m -- node app.js
 
+  # Try an OpenAI client on a simulated provider; no key is needed
+  sluice exec --upstream demo -- node app.js
+
   # Any OpenAI-compatible server
   sluice exec --upstream openai=http://localhost:8000/v1 -- python app.py`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -77,7 +80,7 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 	}
 	child := exec.Command(args[0], args[1:]...)
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-	child.Env = slices.Concat(os.Environ(), redirect(upstreams, listener.Addr()), bypassHTTPProxy())
+	child.Env = slices.Concat(os.Environ(), flags.redirect(upstreams, listener.Addr()), bypassHTTPProxy())
 	notef("the status page is at http://%s/", listener.Addr())
 	status, err := runChild(child)
 
@@ -99,7 +102,11 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 }
 
 // redirect returns the variables that point SDKs at the proxy, and says what they do.
-func redirect(upstreams []proxy.Upstream, address net.Addr) (env []string) {
+func (p *proxyFlags) redirect(upstreams []proxy.Upstream, address net.Addr) (env []string) {
+	if p.simulated() {
+		notef("openai calls go to the demo provider, through OPENAI_BASE_URL")
+		return []string{fmt.Sprintf("OPENAI_BASE_URL=http://%s/%s", address, demoName), "OPENAI_API_KEY=" + demoName}
+	}
 	for _, u := range upstreams {
 		variable, automatic := baseURLVariable(u.Name)
 		env = append(env, fmt.Sprintf("%s=http://%s/%s", variable, address, u.Name))

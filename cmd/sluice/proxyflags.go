@@ -61,9 +61,16 @@ func (p *proxyFlags) start(listener net.Listener, upstreams []proxy.Upstream) (*
 			return nil, usagef("the upstream %s is this proxy's own address; give the provider's", u.Name)
 		}
 	}
+	if p.simulated() {
+		p.quota.store = cmp.Or(p.quota.store, memoryStore) // its quota ends with this process
+	}
 	transport, closeTransport, err := p.quota.transport()
 	if err != nil {
 		return nil, err
+	}
+	if p.simulated() {
+		notef("the demo provider is simulated: its answers are synthetic, and no call leaves this machine")
+		transport.Base = newDemo(0)
 	}
 	transport.MaxWaiting = p.maxWaiting
 	p.config.Transport, p.config.Upstreams = transport, upstreams
@@ -72,10 +79,20 @@ func (p *proxyFlags) start(listener net.Listener, upstreams []proxy.Upstream) (*
 	return &runningProxy{server, failed, closeTransport}, nil
 }
 
+// simulated reports whether the only upstream is the demo provider.
+func (p *proxyFlags) simulated() bool { return slices.Equal(p.upstreams, []string{demoName}) }
+
 // named returns the routes that --upstream names. For a name with no URL, the
 // address comes from the SDK's variable, or else from the provider table.
 func (p *proxyFlags) named() (upstreams []proxy.Upstream, err error) {
+	if p.simulated() {
+		demo, err := proxy.NewUpstream(demoName, "http://demo.invalid/v1")
+		return []proxy.Upstream{demo}, err
+	}
 	for _, text := range p.upstreams {
+		if text == demoName {
+			return nil, usagef("--upstream demo cannot be combined with another upstream")
+		}
 		name, address, explicit := strings.Cut(text, "=")
 		name, source := strings.ToLower(strings.TrimSpace(name)), "--upstream"
 		if !explicit {

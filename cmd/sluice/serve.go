@@ -61,11 +61,10 @@ The status page is at /, Prometheus metrics at /metrics and a health check at
 }
 
 func (c *serveCommand) run(ctx context.Context) error {
-	named, err := c.proxy.named()
-	if err != nil {
-		return err
+	upstreams, err := c.proxy.named()
+	if err == nil && !c.proxy.simulated() {
+		upstreams, err = withDefaultRoutes(upstreams)
 	}
-	upstreams, err := withDefaultRoutes(named)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )
 
@@ -123,16 +125,22 @@ func TestUnfinishedHeadersAreDropped(t *testing.T) {
 	})
 }
 
-func TestOnlyAReaderThatStallsLosesItsStream(t *testing.T) {
+func TestAStreamMayOutlastTheClientTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		provider := sluicetest.New(sluicetest.Config{MinLatency: 5 * time.Minute, MinOutput: 100})
-		r := startInBubble(t, provider, Config{})
-		body := chatBody("m", true)
-		r.raw(strings.Replace(announce(len(body)), "/ai/files", chatPath, 1) + body)
-		r.send(r.request(http.MethodPost, chatPath, body)).want(t, http.StatusOK, "")
-		synctest.Wait()
-		if got := provider.Stats(); got.Served != 1 || got.Cancelled != 1 {
-			t.Errorf("the provider counted %+v", got)
+		r := startInBubble(t, sluicetest.New(sluicetest.Config{MinLatency: time.Hour, MinOutput: 100}), Config{Transport: &sluicehttp.Transport{Timeout: time.Hour}})
+		got := r.send(r.request(http.MethodPost, chatPath, chatBody("m", true)))
+		if got.err != nil || !strings.Contains(got.body, "[DONE]") {
+			t.Errorf("got %v after %s", got.err, got.body)
 		}
 	})
+}
+
+func TestAReaderThatStallsLosesItsStream(t *testing.T) {
+	r := start(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		for piece := make([]byte, 64<<10); req.Context().Err() == nil; {
+			w.Write(piece)
+		}
+	}), Config{ClientTimeout: time.Second})
+	r.raw(announce(0))
+	testserver.Eventually(t, "the call to end", func() bool { return r.Totals().Sent == 1 && r.calls.used.Load() == 0 })
 }

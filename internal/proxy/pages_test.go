@@ -58,7 +58,7 @@ func (b tab) waitFor(text string) {
 
 func TestPageInABrowser(t *testing.T) {
 	browser := newTab(t)
-	r := start(t, sluicetest.New(sluicetest.Config{}), Config{Token: testToken, Transport: limited(t, "2/h")})
+	r := start(t, sluicetest.New(sluicetest.Config{}), Config{Token: testToken, Transport: limited(t, "2/9m")})
 	console := chromedp.Console(browser.ctx)
 	browser.do(chromedp.EmulateViewport(360, 700), chromedp.Navigate("http://"+r.host+"/token/"+testToken))
 	browser.waitFor("No calls yet")
@@ -68,7 +68,7 @@ func TestPageInABrowser(t *testing.T) {
 	for range 3 {
 		go r.chat(model, "Sluice-Token: "+testToken)
 	}
-	browser.waitFor("1 call waits: at the limit 2/h (declared)")
+	browser.waitFor("1 call waits: at the limit 2/9m (declared)")
 	browser.waitFor("2 of 2 in use")
 	testserver.Eventually(t, "every chart to be drawn", func() bool {
 		return browser.eval(`[...document.querySelectorAll(".line")].filter((line) => line.getTotalLength() > 0).length`) == "4"

@@ -156,7 +156,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	case path == "":
 		// The page's relative links need the slash.
 		http.Redirect(w, r, prefix+"/", http.StatusFound)
-	case isPage(name):
+	case isPage(name) && rest == "":
 		http.StripPrefix(prefix, s.pages).ServeHTTP(w, r)
 	default:
 		s.refuse(w, r, noRoute(s.config.Upstreams))

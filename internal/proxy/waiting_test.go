@@ -69,13 +69,11 @@ func TestAPauseIsSatOutByAllWhoHaveTheTime(t *testing.T) {
 
 func TestDroppedStreamsAreCancelledAndFreeTheirSlots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		provider := sluicetest.New(sluicetest.Config{MinLatency: 100 * time.Second, MinOutput: 100})
+		provider := sluicetest.New(sluicetest.Config{MinLatency: 10 * time.Minute, MinOutput: 100})
 		r := startInBubble(t, provider, Config{Transport: limited(t, "2 concurrent")})
-		begin := time.Now()
-		firstChunk := make(chan time.Duration, 10)
-		var callers sync.WaitGroup
+		drop := make(chan struct{})
 		for range 10 {
-			callers.Go(func() {
+			go func() {
 				res, err := r.client.Do(r.request(http.MethodPost, chatPath, chatBody("m", true)))
 				if err != nil {
 					t.Error(err)
@@ -85,15 +83,17 @@ func TestDroppedStreamsAreCancelledAndFreeTheirSlots(t *testing.T) {
 				if _, err := io.ReadFull(res.Body, make([]byte, 1)); err != nil {
 					t.Error(err)
 				}
-				firstChunk <- time.Since(begin)
-			})
+				<-drop
+			}()
 		}
-		callers.Wait()
-		round := <-firstChunk
-		wantElapsed(t, "five rounds of two ended", begin, 5*round, 5*round+time.Millisecond)
-		synctest.Wait()
-		if got := provider.Stats(); got.Cancelled != 10 || got.PeakInFlight > 2 {
-			t.Errorf("the provider counted %+v", got)
+		for dropped := range 11 {
+			synctest.Wait() // no time passes
+			if got := provider.Stats(); got.Cancelled != dropped || got.InFlight != min(2, 10-dropped) {
+				t.Fatalf("after %d streams were dropped, the provider counted %+v", dropped, got)
+			}
+			if dropped < 10 {
+				drop <- struct{}{}
+			}
 		}
 	})
 }
