@@ -18,7 +18,7 @@ const (
 	// often than every startGap: if replies come faster than that, the
 	// processor is the limit, and more connections would only slow it down.
 	freeCalls  = 128
-	startGap   = time.Second / 8000
+	startGap   = time.Second / 6500
 	startSlack = 20 * time.Millisecond
 
 	untilWoken = time.Hour

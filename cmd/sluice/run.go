@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -51,6 +53,7 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 			if err := flagsFromEnv(cmd, quotaFlagNames...); err != nil {
 				return err
 			}
+			defer runtime.KeepAlive(tuneCollector())
 			return c.run(cmd, args[0])
 		},
 	}
@@ -63,6 +66,18 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 	flags.BoolVar(&c.redo, "redo", false, "buy answers again that a change of settings has outdated")
 	flags.BoolVar(&c.keepGoing, "keep-going", false, "go on even if the first rows all fail in the same way")
 	return cmd
+}
+
+// tuneCollector lets the heap grow by 24 MiB plus a quarter between
+// collections. By default a job's small heap would be collected all the time,
+// and the index of a large input would take twice its size. The block that it
+// returns counts as heap but is never touched, so it takes no memory.
+func tuneCollector() []byte {
+	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	debug.SetGCPercent(25)
+	return make([]byte, 96<<20)
 }
 
 func (c *runCommand) run(cmd *cobra.Command, input string) (err error) {

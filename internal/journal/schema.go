@@ -9,7 +9,7 @@ import (
 const applicationID = 0x536c6365
 
 // migrations[n] takes the schema from version n to n+1. A released entry never
-// changes: add one, and a fixture that it wrote to testdata.
+// changes: add one, and a job that it wrote to cmd/sluice/testdata/journals.
 var migrations = []string{`
 CREATE TABLE sluice_job ( -- one row
 	id            TEXT NOT NULL,

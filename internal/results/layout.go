@@ -108,4 +108,3 @@ func text(value string) table.Cell {
 	}
 	return table.Cell{Kind: table.Text, Value: value}
 }
-
