@@ -72,11 +72,18 @@ func (r *Redis) Do(command ...string) string {
 // cli goes through a socket, so that it works whatever the port demands.
 func (r *Redis) cli(command ...string) (string, error) {
 	cmd := exec.Command(Need(r.t, "redis-cli", redisHint), append([]string{"-e", "-s", r.socket()}, command...)...)
-	if i := slices.Index(r.args, "--requirepass"); i >= 0 {
-		cmd.Env = append(os.Environ(), "REDISCLI_AUTH="+r.args[i+1])
+	if password := r.password(); password != "" {
+		cmd.Env = append(os.Environ(), "REDISCLI_AUTH="+password)
 	}
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSpace(string(out)), err
 }
 
 func (r *Redis) socket() string { return filepath.Join(r.dir, "socket") }
+
+func (r *Redis) password() string {
+	if i := slices.Index(r.args, "--requirepass"); i >= 0 {
+		return r.args[i+1]
+	}
+	return ""
+}
