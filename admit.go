@@ -33,7 +33,15 @@ type ticket struct {
 	done    chan struct{}
 }
 
-// admit is the one path to a decision. It returns the permit's number.
+// spend makes a final charge if that is a simple matter. It takes half the time of admit.
+func (l *Limiter) spend(now int64, r *Request) bool {
+	l.mu.Lock()
+	ok := l.plain && l.queue.Len() == 0 && r.valid() && l.ledger.Spend(now, int64(r.Input), int64(r.Output))
+	l.mu.Unlock()
+	return ok
+}
+
+// admit decides any call. It returns the permit's number.
 func (l *Limiter) admit(ctx context.Context, now int64, r *Request, v verb) (permit uint64, err error) {
 	if !r.valid() {
 		return 0, ErrBadRequest

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,6 +32,8 @@ type Limiter struct {
 	timer   *time.Timer
 	timerAt int64
 	closed  bool
+	// plain is set if the ledger's shortcut applies.
+	plain bool
 }
 
 // New returns a limiter. It does not contact the store.
@@ -46,11 +49,11 @@ func New(config Config) (*Limiter, error) {
 		config:  config,
 		epoch:   time.Now(),
 		member:  rand.Uint64(),
-		limits:  limits,
 		ledger:  ledger.New(),
 		queue:   waitq.New[*ticket](),
 		timerAt: waitq.Never,
 	}
+	l.setLimits(limits)
 	if config.Store != nil {
 		l.shared = newReplica(config)
 	} else {
@@ -70,6 +73,9 @@ func (l *Limiter) Allow(r Request) bool {
 	if l.empty.refuses(now, &r) {
 		return false
 	}
+	if l.spend(now, &r) {
+		return true
+	}
 	_, err := l.admit(context.Background(), now, &r, try)
 	return err == nil
 }
@@ -80,7 +86,11 @@ func (l *Limiter) Allow(r Request) bool {
 // If it returns an error, the call must not be made: [*TooLargeError],
 // [*WaitError], [ErrQueueFull], [ErrClosed], [ErrBadRequest] or the context's.
 func (l *Limiter) Wait(ctx context.Context, r Request) error {
-	_, err := l.admit(ctx, l.now(), &r, wait)
+	now := l.now()
+	if ctx.Err() == nil && l.spend(now, &r) {
+		return nil
+	}
+	_, err := l.admit(ctx, now, &r, wait)
 	return err
 }
 
@@ -125,7 +135,7 @@ func (l *Limiter) SetLimits(limits ...Limit) error {
 	if l.closed {
 		return ErrClosed
 	}
-	l.limits = next
+	l.setLimits(next)
 	for _, w := range l.queue.All() {
 		if h := l.ledger.Oversize(next, &w.Value.call); h.Cause == ledger.TooLarge {
 			l.finish(w.Value, tooLarge(&h))
@@ -134,6 +144,12 @@ func (l *Limiter) SetLimits(limits ...Limit) error {
 	l.queue.WakeAll()
 	l.submit(&ledger.Op{Kind: ledger.OpDeclare, Limits: next})
 	return nil
+}
+
+func (l *Limiter) setLimits(limits []ledger.Limit) {
+	l.limits = limits
+	l.plain = l.config.Store == nil && !l.config.Adaptive &&
+		!slices.ContainsFunc(limits, func(limit ledger.Limit) bool { return limit.PerUser || limit.Model != "" })
 }
 
 // Forget drops the account's learned limits and pauses, for all who share it.
@@ -157,7 +173,7 @@ func (l *Limiter) Close() error {
 	for _, w := range l.queue.All() {
 		l.finish(w.Value, ErrClosed)
 	}
-	l.closed = true
+	l.closed, l.plain = true, false
 	l.arm(waitq.Never)
 	left := l.leave()
 	l.mu.Unlock()

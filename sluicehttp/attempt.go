@@ -15,6 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 )
 
+// acceptDelay is how much later a server may get to a call on a new connection.
+const acceptDelay = 25 * time.Millisecond
+
 // An attempt is one sending of a call.
 type attempt struct {
 	*call
@@ -22,8 +25,8 @@ type attempt struct {
 	sent   time.Time
 	waited time.Duration
 	cancel context.CancelCauseFunc
-	// dialled and wrote are set by the base transport's goroutines.
-	dialled, wrote atomic.Bool
+	// These are set by the base transport's goroutines.
+	dialled, connected, fresh atomic.Bool
 
 	// Either resp and reply are set, or err.
 	resp  *http.Response
@@ -39,8 +42,8 @@ func (c *call) send(permit *sluice.Permit) *attempt {
 	a.waited = a.sent.Sub(c.waiting)
 	ctx := httptrace.WithClientTrace(c.req.Context(), &httptrace.ClientTrace{
 		GetConn:      func(string) { a.dialled.Store(true) },
-		GotConn:      func(httptrace.GotConnInfo) { a.wrote.Store(true) },
-		WroteRequest: func(httptrace.WroteRequestInfo) { permit.Sent() },
+		GotConn:      a.gotConn,
+		WroteRequest: a.wroteRequest,
 	})
 	ctx, a.cancel = context.WithCancelCause(ctx)
 	timeout := cmp.Or(c.transport.Timeout, defaultTimeout)
@@ -64,6 +67,19 @@ func (c *call) send(permit *sluice.Permit) *attempt {
 		a.cancel(nil)
 	}
 	return a
+}
+
+func (a *attempt) gotConn(conn httptrace.GotConnInfo) {
+	a.connected.Store(true)
+	a.fresh.Store(!conn.Reused)
+}
+
+// wroteRequest dates the call, since a window counts it where it arrives.
+func (a *attempt) wroteRequest(httptrace.WroteRequestInfo) {
+	a.permit.Sent()
+	if a.fresh.Load() && len(a.transport.Limits) > 0 {
+		time.AfterFunc(acceptDelay, a.permit.Sent)
+	}
 }
 
 func (a *attempt) read() error {
@@ -96,7 +112,7 @@ func (a *attempt) read() error {
 }
 
 // unsent reports whether the attempt surely did not reach the provider.
-func (a *attempt) unsent() bool { return a.err != nil && a.dialled.Load() && !a.wrote.Load() }
+func (a *attempt) unsent() bool { return a.err != nil && a.dialled.Load() && !a.connected.Load() }
 
 func (a *attempt) status() int {
 	if a.resp == nil {

@@ -17,11 +17,9 @@ func (m *meter) refill(r *Rate, now int64) {
 }
 
 func (m *meter) bucketWait(r *Rate, cost int64) int64 {
+	// If the first call of a burst arrives late, so does the refill.
 	allowed := mul(r.Burst-cost, r.Per)
-	if r.Margin > 0 {
-		// If the first call of a burst arrives late, so does the refill.
-		allowed = allowed.minus(mul(r.Margin, r.N).min(allowed.half()))
-	}
+	allowed = allowed.minus(mul(r.Margin, r.N).min(allowed.half()))
 	if short := m.Debt.minus(allowed); short != (wide{}) {
 		return short.ceil(r.N)
 	}

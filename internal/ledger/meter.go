@@ -38,8 +38,8 @@ func (r *Rate) memory() int64 { return mul(r.capacity(), r.Per).ceil(r.N) + r.Ma
 func (m *meter) advance(r *Rate, now int64) {
 	if r.isBucket() {
 		m.refill(r, now)
-	} else if cutoff := now - r.Per - r.Margin; int(m.Head) < len(m.Log) && m.Log[m.Head].At <= cutoff {
-		m.expire(cutoff)
+	} else {
+		m.slide(r, now)
 	}
 }
 

@@ -123,22 +123,19 @@ func (m *model) sustainable(g *gauge, c *Call) float64 {
 	return float64(g.N) * float64(second) / float64(g.Shape.Per) / float64(max(cost[g.Unit], 1))
 }
 
-// brisk is the rate from which the ramp may go on, or zero if no limit is known.
-// A full bucket wastes its refill, so it is at least that. If the request rate
-// is stated too, little is left to discover.
+// brisk is the rate to which the ramp may jump. Once the request rate is stated,
+// little is left to discover, and a full bucket wastes its refill.
 func (m *model) brisk(c *Call) float64 {
-	rate, haste := 0.0, 1.25
+	rate, stated := float64(topRate), false
 	for _, g := range m.Gauges {
 		if g.Shape.Per <= minute {
-			if r := m.sustainable(g, c); rate == 0 || r < rate {
-				rate = r
-			}
-			if g.Unit == Requests {
-				haste = 8
-			}
+			rate, stated = min(rate, m.sustainable(g, c)), stated || g.Unit == Requests
 		}
 	}
-	return rate * haste
+	if !stated {
+		return 0
+	}
+	return 8 * rate
 }
 
 func (m *model) sent(now int64, f *flight) {

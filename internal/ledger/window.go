@@ -10,6 +10,8 @@ import (
 // admits too much, and it bounds the log at twice this length.
 const exactEntries = 4096
 
+func (m *meter) slide(r *Rate, now int64) { m.expire(now - r.Per - r.Margin) }
+
 // expire drops the entries that are no later than cutoff.
 func (m *meter) expire(cutoff int64) {
 	for ; int(m.Head) < len(m.Log) && m.Log[m.Head].At <= cutoff; m.Head++ {

@@ -1,0 +1,81 @@
+package sluice_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/sluice/sluice"
+)
+
+func Example() {
+	lim, err := sluice.New(sluice.Config{Limits: []sluice.Limit{
+		{N: 5, Unit: sluice.Requests, Per: time.Second, Burst: 10}, // token bucket
+		{N: 20_000, Unit: sluice.Tokens, Per: time.Minute},         // sliding window
+	}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Hold the prompt and the output cap while the call is made.
+	permit, err := lim.Acquire(context.Background(), sluice.Request{Input: 1200, Output: 800})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer permit.Release() // keeps the charge if the call fails
+	fmt.Println(lim.Snapshot().Limits[1].Remaining, "tokens left during the call")
+
+	permit.Settle(sluice.Usage{Input: 1150, Output: 50})
+	fmt.Println(lim.Snapshot().Limits[1].Remaining, "tokens left after it")
+	// Output:
+	// 18000 tokens left during the call
+	// 18800 tokens left after it
+}
+
+func ExampleLimiter_Allow() {
+	lim, err := sluice.New(sluice.Config{Limits: []sluice.Limit{
+		{N: 100, Per: time.Hour},
+		{N: 2, Per: time.Hour, PerUser: true},
+	}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, user := range []string{"a", "a", "a", "b"} {
+		req := sluice.Request{User: user}
+		if lim.Allow(req) {
+			fmt.Println(user, "may call")
+		} else if hold, err := lim.Delay(req); err == nil {
+			fmt.Println(user, "is at", hold.Limit, "for", hold.Wait.Round(time.Hour))
+		}
+	}
+	// Output:
+	// a may call
+	// a may call
+	// a is at 2/h per user for 1h0m0s
+	// b may call
+}
+
+func ExampleLimiter_Wait() {
+	lim, err := sluice.New(sluice.Config{Limits: []sluice.Limit{{N: 100, Per: time.Second, Burst: 1}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	start := time.Now()
+	for range 6 {
+		if err := lim.Wait(context.Background(), sluice.Request{}); err != nil {
+			log.Fatal(err)
+		}
+	}
+	fmt.Println("spaced 10 ms apart:", time.Since(start) >= 50*time.Millisecond)
+	// Output: spaced 10 ms apart: true
+}
+
+func ExampleParseLimit() {
+	limit, err := sluice.ParseLimit("250k tokens/m for llama")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(limit.N, limit.Unit, limit.Per, limit.Model)
+	// Output: 250000 tokens 1m0s llama
+}

@@ -1,0 +1,69 @@
+package ledger
+
+import "slices"
+
+// throttled pauses a model after a rate limit refused a call and, once for each
+// spell, works out what to tighten.
+func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cause *gauge, foreseeable bool) {
+	m.Pause.Limit = Limit{}
+	if cause != nil {
+		m.Pause.Limit, m.Pause.Source = cause.limit(f.Call.Model), cause.Source
+	}
+	news, declared := f.Trace.Call > m.Pause.Cut, l.declaredRate(f)
+	if m.Pause.refused(now, f, m.Calls) {
+		// If a trial of a higher ceiling failed, the old one still holds.
+		m.Pause.Explained = foreseeable || m.Slots.throttled(&f.Trace) || m.Batch.Ceiling.refused(f.Trace.Batch)
+		m.Pause.Blind = false
+	}
+	if news && !m.Pause.Explained && !m.Pause.Blind && !m.excuse(f, declared) {
+		m.Pause.Blind = true
+		m.Pace.refused(m.Pause.Since, declared)
+	}
+	if news && !m.Pause.Explained {
+		l.doubtRefunds(now, m, f)
+	}
+	m.Pause.backOff(now, retryAfter, m.Pace.Gap)
+	if m.Pause.Blind {
+		m.Pace.plan(&m.Pause, m.Batch.guess(&m.Pause, m.History, m.Pace.Gap))
+	}
+}
+
+// excuse reports whether a refusal under a declared limit may be put down to
+// calls that arrived later than the margin allows. It may, unless it recurs.
+func (m *model) excuse(f *flight, declared float64) bool {
+	if declared == 0 || m.Pace.Probing || f.Trace.Call < m.Excused {
+		return false
+	}
+	m.Excused = m.Calls + strikeSpan
+	return true
+}
+
+// declaredRate is the most calls a second, like this one, that the declared
+// limits allow for long, or zero if they set no rate.
+func (l *Ledger) declaredRate(f *flight) (rate float64) {
+	for _, q := range l.Quotas {
+		if r := &q.Limit; len(q.Members) > 0 && r.covers(f.Call.Model) && !r.PerUser && r.Per > 0 && r.Per <= minute {
+			own := float64(r.N) * float64(second) / float64(r.Per) / float64(max(f.Cost[r.Unit], 1))
+			if rate == 0 || own < rate {
+				rate = own
+			}
+		}
+	}
+	return rate
+}
+
+// doubtRefunds concludes that the provider keeps what it holds, if that would
+// explain a refusal under a declared token limit and no header says otherwise.
+func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) {
+	if slices.ContainsFunc(m.Gauges, func(g *gauge) bool { return g.Unit == Tokens }) {
+		return
+	}
+	kept := Charging{m.Charging.Basis, true}
+	for _, q := range l.Quotas {
+		if r := &q.Limit.Rate; q.Limit.Unit == Tokens && !q.Limit.PerUser && q.Limit.covers(f.Call.Model) {
+			if held := m.History.window(r, now, Tokens, kept, 1); held.Sum >= min(r.N, r.capacity())/2 {
+				m.Charging = kept
+			}
+		}
+	}
+}

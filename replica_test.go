@@ -1,0 +1,192 @@
+package sluice_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluice/sluice"
+)
+
+// A testStore is one account's log in memory. It works in fake time and can fail.
+type testStore struct {
+	mu       sync.Mutex
+	snapshot []byte
+	base     int64 // the time of the snapshot
+	records  []sluice.Record
+	appends  int
+	// down refuses writes, and deaf takes them but loses the reply.
+	down, deaf bool
+	latency    time.Duration
+}
+
+func (s *testStore) config() sluice.Config {
+	return sluice.Config{Store: s, Logger: slog.New(slog.DiscardHandler)}
+}
+
+func (s *testStore) change(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+func (s *testStore) Accounts(context.Context) ([]string, error) { return nil, nil }
+
+func (s *testStore) Append(_ context.Context, _ string, w sluice.Write) (sluice.Tail, error) {
+	time.Sleep(s.latency)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.appends++; s.down {
+		return sluice.Tail{}, errors.New("connection refused")
+	}
+	next := 1 + slices.IndexFunc(s.records, func(r sluice.Record) bool { return r.Time == w.After.Time })
+	if w.Snapshot != nil && (next > 0 || len(s.records) == 0) {
+		s.snapshot, s.base, s.records, next = w.Snapshot, w.After.Time, s.records[next:], 0
+	} else if len(s.records) == 0 && w.After.Time != 0 {
+		return sluice.Tail{Lost: true}, nil
+	}
+	now := max(time.Now().UnixNano(), s.base+1)
+	if n := len(s.records); n > 0 {
+		now = max(now, s.records[n-1].Time+1)
+	}
+	s.records = append(s.records, sluice.Record{Time: now, Data: bytes.Clone(w.Record)})
+	if s.deaf {
+		return sluice.Tail{}, errors.New("i/o timeout")
+	}
+	restart := next == 0 && (w.After.Time == 0 || w.After.Time != s.base)
+	return sluice.Tail{Restart: restart, Snapshot: s.snapshot, Records: s.records[next:], End: sluice.Position{Time: now}}, nil
+}
+
+func TestCallsWaitWhileTheStoreIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		store := new(testStore)
+		lim := open(t, sluice.Config{Store: store, Logger: slog.New(slog.NewTextHandler(&log, nil))}, "2/m")
+		lim.Allow(sluice.Request{})
+		store.change(func() { store.down = true })
+		r := newRace().wait(t.Context(), lim, 2, sluice.Request{})
+		if time.Sleep(30 * time.Second); lim.Allow(sluice.Request{}) || lim.Snapshot().Hold.Cause != sluice.StoreDown {
+			t.Errorf("while the store is down: %+v", lim.Snapshot())
+		}
+		store.change(func() { store.down = false })
+		r.wg.Wait()
+		if len(r.times) != 2 || r.times[0] < 30*time.Second || r.times[0] > 31*time.Second || r.times[1] != time.Minute {
+			t.Errorf("admitted at %v, want one on recovery and one after a minute", r.times)
+		}
+		if strings.Count(log.String(), "connection refused") != 1 || !strings.Contains(log.String(), "is back") {
+			t.Errorf("log: %s", &log)
+		}
+	})
+}
+
+func TestWaitForTheStoreIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := (&testStore{down: true}).config()
+		config.MaxWait = time.Minute
+		err, ok := errors.AsType[*sluice.WaitError](open(t, config).Wait(t.Context(), sluice.Request{}))
+		if !ok || err.Hold.Cause != sluice.StoreDown {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestLostReplyLeaksNoPermitAndRefundsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(testStore)
+		lim := open(t, store.config(), "1000 tokens/h", "2 concurrent")
+		first := acquire(t, lim, sluice.Request{Input: 500})
+		store.change(func() { store.deaf = true })
+		time.AfterFunc(time.Second, func() { store.change(func() { store.deaf = false }) })
+		first.Settle(sluice.Usage{Input: 400})
+		acquire(t, lim, sluice.Request{Input: 100})
+		if s := lim.Snapshot(); s.InFlight != 1 || s.Limits[0].Remaining != 500 {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
+func TestLostLogIsRestored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(testStore)
+		lim := open(t, store.config(), "1/m")
+		lim.Allow(sluice.Request{})
+		store.change(func() { store.records = nil })
+		if lim.Allow(sluice.Request{}) {
+			t.Error("the spend was forgotten")
+		}
+		newRace().wait(t.Context(), open(t, store.config(), "1/m"), 1, sluice.Request{}).want(t, time.Minute)
+	})
+}
+
+func TestSlotsOfASilentProcessReturn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(testStore)
+		link := &cutStore{Store: store}
+		acquire(t, open(t, sluice.Config{Store: link, Logger: store.config().Logger}, "1 concurrent"), sluice.Request{})
+		r := newRace().wait(t.Context(), open(t, store.config(), "1 concurrent"), 1, sluice.Request{})
+		time.Sleep(time.Minute + time.Millisecond) // a live process keeps its slot
+		link.cut.Store(true)
+		if r.wg.Wait(); r.times[0] < time.Minute+4*time.Second || r.times[0] > time.Minute+5100*time.Millisecond {
+			t.Errorf("the slot came back after %v, want 5 s after the last sign of life", r.times)
+		}
+	})
+}
+
+// A cutStore is a process's way to a store, which can be cut as if it had died.
+type cutStore struct {
+	sluice.Store
+	cut atomic.Bool
+}
+
+func (s *cutStore) Append(ctx context.Context, account string, w sluice.Write) (sluice.Tail, error) {
+	if s.cut.Load() {
+		return sluice.Tail{}, errors.New("killed")
+	}
+	return s.Store.Append(ctx, account, w)
+}
+
+func TestProcessesKeepTheirTurnsAndPriorities(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = "100 tokens/s burst 500"
+		store := new(testStore)
+		batch, other := open(t, store.config(), limit), open(t, store.config(), limit)
+		batch.Allow(sluice.Request{Input: 500})
+		small := newRace().wait(t.Context(), batch, 100, sluice.Request{Input: 10})
+		// The large call waits for the one small call that asked before it.
+		newRace().wait(t.Context(), other, 1, sluice.Request{Input: 400}).want(t, 4100*time.Millisecond)
+		urgent := newRace().wait(t.Context(), other, 3, sluice.Request{Input: 100, Priority: 1})
+		urgent.want(t, every(3, time.Second, time.Second)...)
+		if small.wg.Wait(); small.times[99] != 17*time.Second {
+			t.Errorf("the batch ended after %v; it should have taken all that was left", small.times[99])
+		}
+	})
+}
+
+func TestCallersShareRoundTripsAndTheLogStaysShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, each = 64, 1000
+		store := &testStore{latency: time.Millisecond}
+		lim, r := open(t, store.config(), "64k/h"), newRace()
+		r.enter(callers, func() (err error) {
+			for i := 0; i < each && err == nil; i++ {
+				err = lim.Wait(t.Context(), sluice.Request{})
+			}
+			return err
+		})
+		r.wg.Wait()
+		if store.appends > callers*each/16 || len(store.records) > store.appends/2 {
+			t.Errorf("%d round trips, %d records kept", store.appends, len(store.records))
+		}
+		if len(r.errs) > 0 || open(t, store.config(), "64k/h").Allow(sluice.Request{}) {
+			t.Errorf("a newcomer should find the quota spent; errors: %v", r.errs)
+		}
+	})
+}
