@@ -74,7 +74,7 @@ func (c *Call) Send() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A send that was lost has used up what the budget had set aside.
-	if r.stopped != nil || c.lost && r.overBudget(0) {
+	if r.stopped != nil || r.trial.parks(c) || c.lost && r.overBudget(0) {
 		c.cancel()
 		return context.Canceled
 	}

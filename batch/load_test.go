@@ -154,8 +154,8 @@ func TestAnyHistoryKeepsTheBooks(t *testing.T) {
 					copied[r.Position] = r.State
 				}
 				revision = status.Revision
-				for r := range job.Results() {
-					if copied[r.Position] != r.State {
+				for r, err := range job.Results() {
+					if must(t, err); copied[r.Position] != r.State {
 						t.Fatalf("the copy has %q for %+v", copied[r.Position], r)
 					}
 				}

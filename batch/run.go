@@ -151,8 +151,11 @@ func (r *run) attempt(ctx context.Context, c *Call) {
 	case err == nil:
 		r.answer(c, answer.Output)
 	case cancelled:
-		c.Attempt--
-		r.requeue(c)
+		if c.Attempt--; r.trial.parks(c) {
+			r.trial.parked = append(r.trial.parked, c)
+		} else {
+			r.requeue(c)
+		}
 	case stopping:
 		r.stop(stop)
 	case explained:
@@ -181,7 +184,7 @@ func (r *run) answer(c *Call, output string) {
 func (r *run) fail(c *Call, f *Failure) {
 	if !c.retried {
 		c.retried = true
-		r.trial.failing++
+		r.noteFailing()
 	}
 	if f.Permanent || c.Attempt >= r.Attempts {
 		if !r.trial.hold(c, f) {

@@ -251,6 +251,28 @@ func TestFirstRowsThatFailAlikeStayPending(t *testing.T) {
 	}
 }
 
+func TestATrialTakesBackTheCallsThatWait(t *testing.T) {
+	for _, recovers := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			texts := numbered(100)
+			job, _ := newJob(t, texts)
+			send := paced(t, 1, time.Millisecond)
+			var sent atomic.Int64
+			progress, err := job.Run(t.Context(), func(ctx context.Context, c *batch.Call) (batch.Answer, error) {
+				answer, err := send(ctx, c)
+				if err == nil && (sent.Add(1) <= 10 || !recovers) {
+					err = &batch.Failure{Cause: "invalid"}
+				}
+				return answer, err
+			}, batch.Options{Trial: 10, Waiting: 64, Concurrency: 1000, Attempts: 2})
+			if status := audit(t, job, texts); recovers && (err != nil || status.Answered != 100 || progress.Sent != 110) ||
+				!recovers && (err == nil || status.Pending != 100 || progress.Sent != 20) {
+				t.Errorf("recovers %v: %v, %+v", recovers, err, status)
+			}
+		})
+	}
+}
+
 func TestAFullDiskStopsTheRunAndLosesNothingSaved(t *testing.T) {
 	texts := numbered(20_000)
 	job, _ := newJob(t, texts)

@@ -9,6 +9,7 @@ type trial struct {
 	size    int // 0 once it is over
 	failing int // rows that have failed at least once
 	held    []verdict
+	parked  []*Call // taken back unsent
 }
 
 type verdict struct {
@@ -19,6 +20,21 @@ type verdict struct {
 // suspends reports whether fresh rows must wait for the outcome of those that
 // have started. These may still end the trial: failures often return first.
 func (t *trial) suspends() bool { return t.size > 0 && t.failing >= t.size }
+
+// parks reports whether c must not be sent before the trial is over.
+func (t *trial) parks(c *Call) bool { return t.suspends() && !c.retried }
+
+// noteFailing counts a row's first failure.
+func (r *run) noteFailing() {
+	if r.trial.failing++; r.trial.failing != r.trial.size {
+		return
+	}
+	for c := range r.waiting {
+		if r.trial.parks(c) {
+			c.cancel()
+		}
+	}
+}
 
 // hold keeps a final failure if it is like all the others.
 func (t *trial) hold(c *Call, f *Failure) bool {
@@ -33,6 +49,9 @@ func (t *trial) hold(c *Call, f *Failure) bool {
 func (r *run) endTrial() {
 	for _, v := range r.trial.held {
 		r.bury(v.call, v.failure)
+	}
+	for _, c := range r.trial.parked {
+		r.requeue(c)
 	}
 	r.trial = trial{}
 }

@@ -88,7 +88,7 @@ func readRows(path string, opts table.Options, asker *ask.Asker, out table.Forma
 	}
 	for n := 1; ; n++ {
 		cells, err := reader.Read()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return reader.Columns(), nil
 		} else if err != nil {
 			return nil, err

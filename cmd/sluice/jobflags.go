@@ -174,7 +174,7 @@ func (f *jobFlags) checkForm() error {
 	unused, reason := []string{"body", "extract"}, "needs --url"
 	switch {
 	case f.url != "":
-		unused, reason = append(forPrompts, "provider", "model", "base-url", "max-tokens", "budget"), "cannot be used with --url"
+		unused, reason = append([]string{"provider", "model", "base-url", "max-tokens", "budget"}, forPrompts...), "cannot be used with --url"
 	case f.set.Changed("prompt") && strings.TrimSpace(f.prompt) == "":
 		return usagef("the prompt is empty")
 	case f.prompt == "":

@@ -59,7 +59,7 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	c.jobFlags.register(cmd)
+	c.register(cmd)
 	c.input.register(flags)
 	flags.BoolVar(&c.dryRun, "dry-run", false, "estimate the tokens, time and cost, and send nothing")
 	flags.IntVar(&c.sample, "sample", 0, "run only the first `N` rows; their answers count towards the full run")

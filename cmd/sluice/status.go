@@ -37,7 +37,7 @@ func printStatus(w io.Writer, v viewedJob) error {
 	switch {
 	case v.status.Running:
 		out.add("job", "%s is running, with %s in flight", v.path, count(v.status.InFlight, "call"))
-	case v.status.Pending > 0:
+	case v.status.Pending > 0 || v.status.Revision == 0:
 		out.add("job", "%s is stopped; the command that started it continues it", v.path)
 	default:
 		out.add("job", "%s is finished", v.path)

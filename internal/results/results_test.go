@@ -58,14 +58,14 @@ func fill(t *testing.T, job *batch.Job, ids ...string) {
 	must(t, err)
 }
 
-func mirror(t *testing.T, db Table, job *batch.Job, layout Layout, patience time.Duration) (Report, error) {
+func mirror(t *testing.T, db Table, job *batch.Job, layout Layout) (Report, error) {
 	m, err := NewMirror(t.Context(), db, job, layout, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return Report{}, err
 	}
 	last := make(chan struct{})
 	close(last)
-	return m.Follow(t.Context(), last, patience)
+	return m.Follow(t.Context(), last, 0)
 }
 
 func TestNoColumnOfTheInputIsOverwritten(t *testing.T) {
@@ -113,7 +113,7 @@ func TestSQLiteHoldsExactValuesAndFollowsTheInput(t *testing.T) {
 	job := newJob(t)
 	check := func(layout Layout, query, want string) {
 		t.Helper()
-		_, err := mirror(t, InJournal(job, "results"), job, layout, 0)
+		_, err := mirror(t, InJournal(job, "results"), job, layout)
 		must(t, err)
 		var got string
 		if must(t, job.DB().QueryRow(query).Scan(&got)); got != want {
@@ -138,10 +138,10 @@ func TestPostgresHoldsTypedValuesAndOnlyThisJobsResults(t *testing.T) {
 	must(t, err)
 	defer db.Close()
 	fill(t, job, "x", "y", "z")
-	_, err = mirror(t, db, job, typed, 0)
+	_, err = mirror(t, db, job, typed)
 	must(t, err)
 	fill(t, job, "007", "bad")
-	report, err := mirror(t, db, job, typed, 0)
+	report, err := mirror(t, db, job, typed)
 	must(t, err)
 
 	conn, err := pgx.Connect(t.Context(), server.URL)
@@ -153,7 +153,7 @@ func TestPostgresHoldsTypedValuesAndOnlyThisJobsResults(t *testing.T) {
 		t.Errorf("got %q, %v, with %+v", got, err, report)
 	}
 
-	if _, err := mirror(t, db, newJob(t), typed, 0); !errors.Is(err, ErrForeign) {
+	if _, err := mirror(t, db, newJob(t), typed); !errors.Is(err, ErrForeign) {
 		t.Errorf("another job got %v", err)
 	}
 

@@ -1,0 +1,166 @@
+//go:build linux
+
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/sluicetest"
+)
+
+// A batchRig is the sluice command and a provider with no quota and no latency.
+type batchRig struct {
+	b        *testing.B
+	dir, url string
+}
+
+func newBatchRig(b *testing.B) batchRig {
+	server := httptest.NewServer(sluicetest.New(sluicetest.Config{Dialect: sluicetest.OpenAI, MinOutput: 20, MaxOutput: 120}))
+	b.Cleanup(server.Close)
+	r := batchRig{b, b.TempDir(), server.URL}
+	if out, err := exec.Command("go", "build", "-C", "..", "-o", filepath.Join(r.dir, "sluice"), "./cmd/sluice").CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	return r
+}
+
+func batchText(row int) string {
+	return fmt.Sprint("Review ", row, strings.Repeat(" of a kettle", 10+row%50))
+}
+
+func (r batchRig) input(rows int) (name string) {
+	name = fmt.Sprint(rows, ".csv")
+	file, err := os.Create(filepath.Join(r.dir, name))
+	if err != nil {
+		r.b.Fatal(err)
+	}
+	defer file.Close()
+	w := bufio.NewWriter(file)
+	fmt.Fprintln(w, "id,text")
+	for row := range rows {
+		fmt.Fprintf(w, "%d,%s\n", row, batchText(row))
+	}
+	if err := w.Flush(); err != nil {
+		r.b.Fatal(err)
+	}
+	return name
+}
+
+var peakMemory = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+
+// sluice returns a command's time and its peak memory. The kernel's figure for
+// a child that has ended would include this process's memory.
+func (r batchRig) sluice(args ...string) (seconds, megabytes float64) {
+	var stderr bytes.Buffer
+	cmd := exec.Command(filepath.Join(r.dir, "sluice"), args...)
+	cmd.Dir, cmd.Stderr, cmd.Env = r.dir, &stderr, []string{"HOME=" + r.dir, "OPENAI_API_KEY=k"}
+	start, done := time.Now(), make(chan error)
+	if err := cmd.Start(); err != nil {
+		r.b.Fatal(err)
+	}
+	go func() { done <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-done:
+			if err != nil {
+				r.b.Fatalf("%v\n%s", err, &stderr)
+			}
+			return time.Since(start).Seconds(), megabytes
+		case <-time.After(50 * time.Millisecond):
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+			if m := peakMemory.FindSubmatch(status); m != nil {
+				kB, _ := strconv.ParseFloat(string(m[1]), 64)
+				megabytes = kB * 1024 / 1e6
+			}
+		}
+	}
+}
+
+func (r batchRig) run(input, out string) (seconds, megabytes float64) {
+	return r.sluice("run", input, "--provider", "openai", "--base-url", r.url, "--model", "m", "--prompt", "{{text}}", "--out", out)
+}
+
+// bareLoop makes the same calls with 64 goroutines, and saves nothing.
+func (r batchRig) bareLoop(rows int) (seconds float64) {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+	defer client.CloseIdleConnections()
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	start := time.Now()
+	for range 64 {
+		wg.Go(func() {
+			for row := int(next.Add(1)); row <= rows; row = int(next.Add(1)) {
+				body := fmt.Sprintf(`{"model":"m","max_tokens":1024,"messages":[{"role":"user","content":%q}]}`, batchText(row))
+				resp, err := client.Post(r.url+"/chat/completions", "application/json", strings.NewReader(body))
+				if err != nil {
+					r.b.Error(err)
+					return
+				}
+				_, _ = io.Copy(io.Discard, resp.Body) // only the time matters
+				resp.Body.Close()
+			}
+		})
+	}
+	wg.Wait()
+	return time.Since(start).Seconds()
+}
+
+// BenchmarkBatchOverhead holds a whole job to twice the time of a bare HTTP loop.
+func BenchmarkBatchOverhead(b *testing.B) {
+	const rows = 60_000
+	r := newBatchRig(b)
+	input := r.input(rows)
+	var bare, ours float64
+	for i := 0; b.Loop(); i++ {
+		bare += r.bareLoop(rows)
+		seconds, _ := r.run(input, fmt.Sprint(i, ".jsonl"))
+		ours += seconds
+	}
+	b.ReportMetric(ours/bare, "x-bare-time")
+	b.ReportMetric(float64(rows*b.N)/ours, "rows/s")
+	if ours > 2*bare {
+		b.Errorf("the job took %.2f times as long as a bare loop, want at most 2", ours/bare)
+	}
+}
+
+// BenchmarkBatchMillionRows compares a million rows with a tenth of that. It
+// needs about 3 GB of disk.
+func BenchmarkBatchMillionRows(b *testing.B) {
+	for _, format := range []string{"db", "jsonl"} {
+		b.Run(format, func(b *testing.B) {
+			r := newBatchRig(b)
+			small, large := r.input(100_000), r.input(1_000_000)
+			for i := 0; b.Loop(); i++ {
+				out := fmt.Sprint(i, ".", format)
+				tenth, _ := r.run(small, "small"+out)
+				whole, memory := r.run(large, out)
+				resume, _ := r.run(large, out)
+				status, _ := r.sluice("status", out)
+				export, _ := r.sluice("export", out)
+				for unit, value := range map[string]float64{
+					"rows/s": 1e6 / whole, "x-time-per-row": whole / tenth / 10, "MB": memory, "resume-s": resume, "status-s": status, "export-s": export,
+				} {
+					b.ReportMetric(value, unit)
+				}
+				if memory > 150 || whole > 11.5*tenth || resume > 10 {
+					b.Errorf("%.0f MB, %.2f times the time per row, resumed in %.1f s; want at most 150, 1.15 and 10", memory, whole/tenth/10, resume)
+				}
+			}
+		})
+	}
+}
