@@ -93,7 +93,8 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 		p.Climb++
 		near := max(p.Floor, 0.9*p.Failed)
 		quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
-		p.Rate = min(p.Floor+(near-p.Floor)*quick+(p.Failed-near)*slow+near*slow*slow*slow*slow/16, topRate)
+		cube := slow * slow * slow
+		p.Rate = min(p.Floor+(near-p.Floor)*quick+(p.Failed-near)*slow+near*cube*cube/12, topRate)
 	case !p.Probing && answered:
 		p.Rate = min(p.Rate+rampStep, topRate)
 	}

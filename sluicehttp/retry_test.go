@@ -1,0 +1,208 @@
+package sluicehttp_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluice/sluice/sluicehttp"
+	"github.com/sluice/sluice/sluicetest"
+)
+
+// scripted replies so to the first tries of each prompt.
+func scripted(tries int, reply sluicetest.Reply) sluicetest.Config {
+	return sluicetest.Config{Script: func(c sluicetest.Call) sluicetest.Reply {
+		if c.Try <= tries {
+			return reply
+		}
+		return sluicetest.Reply{}
+	}}
+}
+
+func TestFailuresAreRetriedABoundedNumberOfTimes(t *testing.T) {
+	for name, failure := range map[string]sluicetest.Reply{
+		"500 with no error key": {Status: 500, Body: `{"message":"oops"}`},
+		"no choices":            {Fault: sluicetest.Empty},
+		"error in a 200":        {Fault: sluicetest.ErrorIn200},
+		"web page":              {Fault: sluicetest.HTML},
+		"dropped":               {Fault: sluicetest.Dropped},
+		"truncated":             {Fault: sluicetest.Truncated},
+		"timeout":               {Delay: time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				newRig(t, scripted(2, failure)).askAll(prompts(1))
+
+				r := newRig(t, scripted(99, failure))
+				got := r.ask("hello", "X-Stainless-Retry-Count", "0")
+				if calls := r.provider.Stats().Calls; calls != 3 || got.header.Get("X-Should-Retry") != "false" {
+					t.Errorf("%d calls, then %+v; want 3, and the SDK told not to retry", calls, got)
+				}
+			})
+		})
+	}
+}
+
+func TestHopelessCallsAreSentOnce(t *testing.T) {
+	for _, refusal := range []sluicetest.Reply{
+		{Status: 400, Body: `{"error":{"message":"Too long.","code":"context_length_exceeded"}}`},
+		{Status: 401, Body: `{"error":{"message":"Incorrect API key: ` + key + `"}}`},
+		{Status: 404, Body: `{"error":{"code":"model_not_found"}}`},
+		{Status: 429, Body: `{"error":{"type":"insufficient_quota"}}`},
+		{Status: 429, Body: `{"error":{"message":"Request too large for m on tokens per min (TPM): Limit 30000, Requested 41000."}}`},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, scripted(99, refusal))
+			if got := r.ask("hello"); got.status != refusal.Status || got.body != refusal.Body || r.provider.Stats().Calls != 1 {
+				t.Errorf("%s: %d calls, then %+v", refusal.Body, r.provider.Stats().Calls, got)
+			}
+			if hold := r.snapshot().Models[0].Hold; hold.Wait != 0 {
+				t.Errorf("%s: other calls are %v", refusal.Body, hold)
+			}
+		})
+	}
+}
+
+func TestUnknownRequestIsSentAgainOnlyAfterARateLimit(t *testing.T) {
+	for status, want := range map[int]int{429: 2, 500: 1, 503: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, scripted(1, sluicetest.Reply{Status: status}))
+			r.url = "http://localhost/v1/payments"
+			if r.ask("pay"); r.provider.Stats().Calls != want {
+				t.Errorf("status %d: %d calls, want %d", status, r.provider.Stats().Calls, want)
+			}
+		})
+	}
+}
+
+func TestRetryAfterPausesEveryCaller(t *testing.T) {
+	for _, c := range []struct{ header, value string }{
+		{"Retry-After", "7"}, {"Retry-After", "7.0"}, {"Retry-After-Ms", "7000"}, {"Retry-After", "Sat, 01 Jan 2000 00:00:07 GMT"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, sluicetest.Config{Script: func(call sluicetest.Call) sluicetest.Reply {
+				if call.Prompt != "first" || call.Try > 1 {
+					return sluicetest.Reply{}
+				}
+				return sluicetest.Reply{Status: http.StatusTooManyRequests, Header: http.Header{c.header: {c.value}}}
+			}})
+			var wg sync.WaitGroup
+			wg.Go(func() { r.askAll([]string{"first"}) })
+			synctest.Wait()
+			wg.Go(func() { r.askAll(prompts(3)) })
+			got := r.ask("impatient", "X-Stainless-Read-Timeout", "2")
+			if got.status != http.StatusTooManyRequests || got.header.Get("Retry-After") != "7" || !strings.HasPrefix(got.body, `{"error":{`) {
+				t.Errorf("%v: the impatient caller got %+v", c, got)
+			}
+			wg.Wait()
+			if arrivals := r.provider.Arrivals(); len(arrivals) != 5 || arrivals[1].At.Sub(r.start) < 7*time.Second || time.Since(r.start) > 8*time.Second {
+				t.Errorf("%v: %v", c, arrivals)
+			}
+		})
+	}
+}
+
+func TestCallsThatCannotGoAreAnsweredInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, sluicetest.Config{}, "1/m", "1000 tokens/m")
+		r.url, r.transport.MaxWaiting = "http://localhost/v1/messages", 1
+		want := func(got reply, status int, reason string) {
+			t.Helper()
+			if got.status != status || got.header.Get(sluicehttp.ErrorHeader) != reason || !strings.Contains(got.body, `"type":"error"`) {
+				t.Errorf("got %+v, want %d %s in Anthropic's format", got, status, reason)
+			}
+		}
+		r.ask("first")
+		time.AfterFunc(time.Second, func() { want(r.ask("third"), 429, sluicehttp.ReasonQueueFull) })
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		if want(r.do(r.request(ctx, "second", false)), 429, sluicehttp.ReasonDeadline); ctx.Err() != nil || time.Since(r.start) < 9*time.Second {
+			t.Errorf("answered after %v", time.Since(r.start))
+		}
+		want(r.ask(strings.Repeat("long ", 2000)), 413, sluicehttp.ReasonTooLarge)
+		want(r.ask("hello", sluicehttp.PriorityHeader, "high"), 400, sluicehttp.ReasonBadRequest)
+		if calls := r.provider.Stats().Calls; calls != 1 {
+			t.Errorf("%d calls were sent", calls)
+		}
+	})
+}
+
+func TestOutageIsWaitedOut(t *testing.T) {
+	for _, status := range []int{429, 500, 503} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				config := typical(sluicetest.Plain)
+				config.Outages = []sluicetest.Outage{{From: 10 * time.Second, For: 90 * time.Second, Status: status}}
+				r := newRig(t, config, "10/s burst 1")
+				r.scoreAgainst(150*time.Second, 600, 0.8, 0)
+				if failed := r.provider.Stats().Failed; failed > 30 {
+					t.Errorf("%d calls were sent during the outage", failed)
+				}
+				if !strings.Contains(r.logged(), "waiting") || !strings.Contains(r.logged(), "answers again") {
+					t.Errorf("log: %s", r.logged())
+				}
+			})
+		})
+	}
+}
+
+func TestEndlessTroubleEndsAtMaxWait(t *testing.T) {
+	for _, status := range []int{429, 503} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, sluicetest.Config{})
+			r.provider.SetOutage(status)
+			var wg sync.WaitGroup
+			for _, prompt := range prompts(200) {
+				wg.Go(func() {
+					got := r.ask(prompt)
+					// A call that went as a probe starts a wait of its own.
+					if took := time.Since(r.start); got.header.Get(sluicehttp.ErrorHeader) == "" || took < 9*time.Minute || took > 20*time.Minute {
+						t.Errorf("status %d: after %v: %+v", status, took, got)
+					}
+				})
+			}
+			wg.Wait()
+		})
+	}
+}
+
+func TestOneCallThatAlwaysFailsIsNoOutage(t *testing.T) {
+	for _, status := range []int{500, 503} {
+		synctest.Test(t, func(t *testing.T) {
+			config := typical(sluicetest.Plain)
+			config.Script = func(c sluicetest.Call) (reply sluicetest.Reply) {
+				if c.Prompt == "cursed" {
+					reply.Status = status
+				}
+				return reply
+			}
+			r := newRig(t, config, "10/s")
+			var got reply
+			var wg sync.WaitGroup
+			wg.Go(func() { got = r.ask("cursed") })
+			r.scoreAgainst(3*time.Second, 25, 1, 0)
+			if wg.Wait(); got.status != status || time.Since(r.start) > 30*time.Second {
+				t.Errorf("after %v: %+v", time.Since(r.start), got)
+			}
+		})
+	}
+}
+
+func TestAddressThatNeverAnsweredIsNoOutage(t *testing.T) {
+	server := httptest.NewServer(nil)
+	server.Close()
+	r := newRig(t, sluicetest.Config{})
+	r.transport.Base, r.url = nil, server.URL+"/v1/chat/completions?key="+key
+	err := r.ask("hello").err
+	if !errors.As(err, new(*sluicehttp.UnreachableError)) || !errors.As(err, new(*net.OpError)) || strings.Contains(err.Error(), key) {
+		t.Errorf("got %v", err)
+	}
+}
