@@ -269,6 +269,31 @@ func TestTwoInterruptsAbandonTheCallsInFlight(t *testing.T) {
 	u.finish(nil)
 }
 
+func TestADailyLimitIsALongVisibleWait(t *testing.T) {
+	t.Parallel()
+	u := newJobUser(t, 10, "out.db", sluicetest.Config{})
+	p := u.start(u.runArgs("--limit", "5/d")...)
+	testserver.Eventually(t, "word of the wait", func() bool { return p.said("to go (until ") })
+	u.check(p.Process.Signal(os.Interrupt))
+	p.expect(exitInterrupted, "at the limit 5/d (declared)", "5 answered")
+}
+
+func TestAWrongAddressStopsTheJobAtOnce(t *testing.T) {
+	t.Parallel()
+	u := newJobUser(t, 10, "out.db", sluicetest.Config{})
+	u.url = fmt.Sprint("http://127.0.0.1:", testserver.Port(t))
+	p := u.start(u.runArgs()...)
+	if p.expect(exitStopped, "10 pending", "check --base-url"); p.said("possibly billed") {
+		t.Error("a call that found no server counts as possibly billed")
+	}
+}
+
+func TestFewOpenFilesSlowAJobDownWithoutFailingIt(t *testing.T) {
+	t.Parallel()
+	u := newJobUser(t, 600, "out.db", sluicetest.Config{MinLatency: 100 * time.Millisecond})
+	u.start(append([]string{"sh", "-c", `ulimit -n 160 && exec "$@"`, "sh"}, u.runArgs("--limit", "100k/s")...)...).expect(0, "600 sent")
+}
+
 // A limit on the size of files fails writes as a full disk does.
 func TestAFullDiskStopsAJobThatThenContinues(t *testing.T) {
 	t.Parallel()

@@ -63,7 +63,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	s.StringVar(&f.extract, "extract", "", "`path` of the answer in a reply from --url, such as data.0.text (default: the whole reply)")
 	s.StringArrayVar(&f.headers, "header", nil, "a request header, as `'Name: value'` (repeatable)")
 	f.out.register(s, "(default: INPUT with the extension .db)")
-	f.quota.register(cmd, 24*time.Hour)
+	f.quota.register(cmd, 25*time.Hour) // a daily limit, with its margin, is waited out
 	s.IntVar(&f.priority, "priority", -1, "calls with a higher priority go first; other calls have 0")
 	s.IntVar(&f.attempts, "attempts", batch.DefaultAttempts, "tries before a row counts as failed; rate limits and outages use none")
 	s.DurationVar(&f.timeout, "timeout", 10*time.Minute, "longest wait for one reply")

@@ -96,7 +96,7 @@ func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.
 	start := time.Now()
 	m := meter{job, transport, []reading{{start, finished(before)}}}
 	var d display = &plainDisplay{next: start.Add(firstLineAfter), every: firstLineAfter}
-	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
+	if isLiveTerminal() {
 		d = &liveDisplay{}
 	}
 	quit, done := make(chan struct{}), make(chan struct{})
@@ -120,6 +120,10 @@ func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.
 		close(quit)
 		<-done
 	}
+}
+
+func isLiveTerminal() bool {
+	return term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
 type display interface {

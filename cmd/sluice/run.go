@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -140,7 +141,9 @@ func (c *runCommand) load(job *batch.Job, input string, dest *destination, asker
 	}
 	now := c.description(input, asker)
 	now.Input = before.Input // stands if the file has not changed
-	if err := c.input.load(job, input, asker, dest.format.Format, &now, c.redo); err != nil {
+	// Simulated answers are not worth asking about.
+	leavesDemo := slices.Contains(before.Flags["provider"], demoName) && c.provider != demoName
+	if err := c.input.load(job, input, asker, dest.format.Format, &now, c.redo || leavesDemo); err != nil {
 		return layout, opts, err
 	}
 	status, err := job.Status()

@@ -32,6 +32,9 @@ func watchSignals(parent context.Context) *jobSignals {
 	go func() {
 		n := 0
 		for range caught {
+			if isLiveTerminal() {
+				os.Stderr.WriteString("\r") // the echoed ^C would shift the live display
+			}
 			switch n++; {
 			case n > 2 || !s.sending.Load():
 				os.Exit(exitInterrupted)
