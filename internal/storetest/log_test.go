@@ -1,8 +1,6 @@
-// Package storetest is the conformance suite for implementations of [sluice.Store].
 package storetest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,17 +17,9 @@ import (
 	"github.com/sluice/sluice/internal/testserver"
 )
 
-// A Backend is an empty place where logs are kept.
-type Backend struct {
-	// Open returns a store that shares nothing with the others but that place.
-	Open func() sluice.Store
-	// Wipe loses all logs.
-	Wipe func()
-}
-
-// Log tests the contract of [sluice.Store].
-func Log(t *testing.T, newBackend func(*testing.T) Backend) {
-	for name, test := range map[string]func(*testing.T, Backend){
+func TestLog(t *testing.T) {
+	t.Parallel()
+	conform(t, sharedBackends, map[string]func(*testing.T, backend){
 		"AgreesWithAModel":            agreesWithAModel,
 		"OrdersConcurrentWriters":     ordersConcurrentWriters,
 		"StampsRealTime":              stampsRealTime,
@@ -37,86 +27,13 @@ func Log(t *testing.T, newBackend func(*testing.T) Backend) {
 		"TakesLargeSnapshotsAndTails": takesLargeSnapshotsAndTails,
 		"KeepsForTheLongestKeep":      keepsForTheLongestKeep,
 		"HonoursAnEndedContext":       honoursAnEndedContext,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newBackend(t))
-		})
-	}
-}
-
-// A Reader follows a log as a limiter does. Its state is the records that it
-// has seen, joined together.
-type Reader struct {
-	Store   sluice.Store
-	Account string
-	At      sluice.Position
-	State   string
-}
-
-// fataler is what [testing.T] and [rapid.T] have in common.
-type fataler interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
-// Append adds a record and replays the tail.
-func (r *Reader) Append(t fataler, record string) sluice.Tail {
-	t.Helper()
-	return r.write(t, sluice.Write{Record: []byte(record), Keep: time.Hour})
-}
-
-// Compact is Append with the reader's state as a snapshot.
-func (r *Reader) Compact(t fataler, record string) sluice.Tail {
-	t.Helper()
-	return r.write(t, sluice.Write{Record: []byte(record), Snapshot: []byte(r.State), Keep: time.Hour})
-}
-
-// Want fails the test unless the reader's state is as given.
-func (r *Reader) Want(t fataler, state string) {
-	t.Helper()
-	if r.State != state {
-		t.Fatalf("the log replays as %.200q, want %.200q", r.State, state)
-	}
-}
-
-func (r *Reader) write(t fataler, w sluice.Write) sluice.Tail {
-	t.Helper()
-	tail, err := r.Try(context.Background(), w)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	return tail
-}
-
-// Try appends w at the reader's position, checks the tail and replays it.
-func (r *Reader) Try(ctx context.Context, w sluice.Write) (sluice.Tail, error) {
-	w.After = r.At
-	tail, err := r.Store.Append(ctx, r.Account, w)
-	if err != nil || tail.Lost {
-		return tail, err
-	}
-	state, stamp := []byte(r.State), r.At.Time
-	if tail.Restart {
-		state, stamp = slices.Clone(tail.Snapshot), 0
-	}
-	for _, record := range tail.Records {
-		if record.Time <= stamp {
-			return tail, fmt.Errorf("stamp %d follows %d", record.Time, stamp)
-		}
-		state, stamp = append(state, record.Data...), record.Time
-	}
-	if n := len(tail.Records); n == 0 || !bytes.Equal(tail.Records[n-1].Data, w.Record) || tail.End.Time != stamp {
-		return tail, errors.New("the tail does not end with the record that was added")
-	}
-	r.State, r.At = string(state), tail.End
-	return tail, nil
+	})
 }
 
 // In the model a position is known by the state there, which is unique because
 // every record is.
-func agreesWithAModel(t *testing.T, b Backend) {
-	stores := []sluice.Store{b.Open(), b.Open()}
+func agreesWithAModel(t *testing.T, b backend) {
+	stores := []sluice.Store{b.open(), b.open()}
 	runs := 0
 	rapid.Check(t, func(t *rapid.T) {
 		runs++
@@ -128,7 +45,7 @@ func agreesWithAModel(t *testing.T, b Backend) {
 		wipeAt := rapid.IntRange(0, 60).Draw(t, "wipeAt")
 		for step := range 30 {
 			if step == wipeAt {
-				b.Wipe()
+				b.wipe()
 				held = nil
 			}
 			r := &readers[rapid.IntRange(0, 3).Draw(t, "reader")]
@@ -162,9 +79,9 @@ func agreesWithAModel(t *testing.T, b Backend) {
 	})
 }
 
-func ordersConcurrentWriters(t *testing.T, b Backend) {
+func ordersConcurrentWriters(t *testing.T, b backend) {
 	const writers, each = 8, 200
-	stores := []sluice.Store{b.Open(), b.Open(), b.Open()}
+	stores := []sluice.Store{b.open(), b.open(), b.open()}
 	readers := make([]Reader, writers)
 	var wg sync.WaitGroup
 	for i := range readers {
@@ -184,7 +101,7 @@ func ordersConcurrentWriters(t *testing.T, b Backend) {
 		})
 	}
 	wg.Wait()
-	last := Reader{Store: b.Open()}
+	last := Reader{Store: b.open()}
 	last.Append(t, ".")
 	for i, r := range readers {
 		if n := strings.Count(last.State, string('a'+rune(i))); n != each {
@@ -196,25 +113,8 @@ func ordersConcurrentWriters(t *testing.T, b Backend) {
 	}
 }
 
-// WantRealTime fails the test unless the stamps of two appends, with a pause
-// between them, lie as far apart as the appends did.
-func WantRealTime(t *testing.T, first func() sluice.Tail, pause func(), second func() sluice.Tail) {
-	t.Helper()
-	const slack = 2 * time.Millisecond
-	outer := time.Now()
-	from := first().End.Time
-	inner := time.Now()
-	pause()
-	time.Sleep(50 * time.Millisecond)
-	least := time.Since(inner)
-	got := time.Duration(second().End.Time - from)
-	if most := time.Since(outer); got < least-slack || got > most+slack {
-		t.Errorf("the stamps lie %v apart, want between %v and %v", got, least, most)
-	}
-}
-
-func stampsRealTime(t *testing.T, b Backend) {
-	r := Reader{Store: b.Open()}
+func stampsRealTime(t *testing.T, b backend) {
+	r := Reader{Store: b.open()}
 	add := func() sluice.Tail { return r.Append(t, "a") }
 	compact := func() sluice.Tail { return r.Compact(t, "b") }
 	if age := time.Since(time.Unix(0, add().End.Time)); age.Abs() > time.Minute {
@@ -222,27 +122,27 @@ func stampsRealTime(t *testing.T, b Backend) {
 	}
 	WantRealTime(t, add, func() {}, add)
 	WantRealTime(t, add, func() {}, compact)
-	WantRealTime(t, add, b.Wipe, compact)
-	WantRealTime(t, add, func() { r.Store = b.Open() }, add)
+	WantRealTime(t, add, b.wipe, compact)
+	WantRealTime(t, add, func() { r.Store = b.open() }, add)
 }
 
-func takesAnyAccountName(t *testing.T, b Backend) {
+func takesAnyAccountName(t *testing.T, b backend) {
 	names := []string{"", ".", "../a", "a", "A", "a/b", `a\b`, "a\x00", "\xff", "CON", "{a}b", "{}", "*", "a b\n", "계정", strings.Repeat("long", 2000)}
-	store := b.Open()
+	store := b.open()
 	for _, name := range names {
 		r := Reader{Store: store, Account: name}
 		r.Append(t, "<"+name)
 		r.Want(t, "<"+name)
 	}
 	slices.Sort(names)
-	if got, err := b.Open().Accounts(t.Context()); err != nil || !slices.Equal(got, names) {
+	if got, err := b.open().Accounts(t.Context()); err != nil || !slices.Equal(got, names) {
 		t.Errorf("Accounts = %.20q, %v; want %.20q", got, err, names)
 	}
 }
 
-func takesLargeSnapshotsAndTails(t *testing.T, b Backend) {
+func takesLargeSnapshotsAndTails(t *testing.T, b backend) {
 	const records = 10_000 // more than Lua can pass as arguments
-	store := b.Open()
+	store := b.open()
 	var at sluice.Position
 	snapshot := make([]byte, 32<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(snapshot) // never fails
@@ -257,13 +157,13 @@ func takesLargeSnapshotsAndTails(t *testing.T, b Backend) {
 		}
 		at = tail.End
 	}
-	r := Reader{Store: b.Open()}
+	r := Reader{Store: b.open()}
 	r.Append(t, "r")
 	r.Want(t, string(snapshot)+strings.Repeat("r", records))
 }
 
-func keepsForTheLongestKeep(t *testing.T, b Backend) {
-	store := b.Open()
+func keepsForTheLongestKeep(t *testing.T, b backend) {
+	store := b.open()
 	long, short := Reader{Store: store, Account: "long"}, Reader{Store: store, Account: "short"}
 	long.Append(t, "a")
 	long.write(t, sluice.Write{Record: []byte("b"), Snapshot: []byte("a"), Keep: time.Millisecond})
@@ -282,10 +182,10 @@ func keepsForTheLongestKeep(t *testing.T, b Backend) {
 	}
 }
 
-func honoursAnEndedContext(t *testing.T, b Backend) {
+func honoursAnEndedContext(t *testing.T, b backend) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	r := Reader{Store: b.Open()}
+	r := Reader{Store: b.open()}
 	if _, err := r.Try(ctx, sluice.Write{Record: []byte("a")}); !errors.Is(err, context.Canceled) {
 		t.Errorf("Append returned %v, want the context's error", err)
 	}
