@@ -90,8 +90,8 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 	if err := errors.Join(<-server.failed, server.close()); err != nil {
 		notef("%v", err) // the exit status belongs to the command
 	}
-	if totals := server.Totals(); totals.Calls > 0 {
-		notef("%s", summarise(totals))
+	if totals := server.Totals(); totals.Calls+totals.Refused > 0 {
+		notef("%s", proxySummary(totals))
 	} else if err == nil {
 		notef("warning: no call came through the proxy\nhint: a base URL that the program sets itself wins over the variable")
 	}

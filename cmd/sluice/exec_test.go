@@ -25,8 +25,8 @@ func TestExecPassesSignalsOn(t *testing.T) {
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
-		bufio.NewReader(stdout).ReadString('\n')
-		cmd.Process.Signal(signal)
+		_, _ = bufio.NewReader(stdout).ReadString('\n')
+		_ = cmd.Process.Signal(signal)
 		if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 42 {
 			t.Errorf("after SIG%s: %v", name, err)
 		}
@@ -45,7 +45,7 @@ func runExample(t *testing.T, dialect sluicetest.Dialect, basePath, program, scr
 	cmd := u.sluice("exec", "--upstream", dialect.String()+"="+u.upstream+basePath, "--", program, script)
 	cmd.Env = append(cmd.Env, prefix+"_API_KEY=secret-key")
 	out, err := cmd.CombinedOutput()
-	if err != nil || !strings.Contains(string(out), "sluice: calls: 50,") || strings.Contains(string(out), "secret-key") {
+	if err != nil || !strings.Contains(string(out), "sluice: 50 calls,") || strings.Contains(string(out), "secret-key") {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for n := range 50 {

@@ -76,6 +76,7 @@ func (p *proxyFlags) start(listener net.Listener, upstreams []proxy.Upstream) (*
 	p.config.Transport, p.config.Upstreams = transport, upstreams
 	server, failed := proxy.New(p.config), make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
+	go paceCollector()
 	return &runningProxy{server, failed, closeTransport}, nil
 }
 
@@ -163,15 +164,17 @@ func (f *sizeFlag) String() string { return humanize.IBytes(uint64(*f)) }
 
 func (*sizeFlag) Type() string { return "size" }
 
-// summarise tells what a proxy did, in one line.
-func summarise(t proxy.Totals) string {
-	text := fmt.Sprintf("calls: %d, tokens: %d, refused by the provider: %d", t.Calls, t.Input+t.Output, t.Throttled)
+// proxySummary tells what a proxy did, in one line.
+func proxySummary(t proxy.Totals) string {
+	text := fmt.Sprintf("%s, %s, %s by the provider", count(int(t.Calls), "call"), count(int(t.Input+t.Output), "token"), count(int(t.Throttled), "refusal"))
 	if t.Failed > 0 {
-		text += fmt.Sprintf(", failed attempts: %d", t.Failed)
+		text += ", " + count(int(t.Failed), "failed attempt")
 	}
 	if t.TurnedAway > 0 {
-		text += fmt.Sprintf(", ended unsent: %d", t.TurnedAway)
+		text += ", " + count(int(t.TurnedAway), "call") + " turned away unsent"
 	}
-	mean := t.Waited / time.Duration(max(1, t.Calls))
-	return text + fmt.Sprintf(", mean wait: %v, longest: %v", mean.Round(time.Millisecond), t.Longest.Round(time.Millisecond))
+	if t.Refused > 0 {
+		text += ", " + count(int(t.Refused), "error") + " from the proxy itself"
+	}
+	return text + fmt.Sprintf("; mean wait %s, longest %s", roughly(t.Waited/time.Duration(max(1, t.Sent+t.TurnedAway))), roughly(t.Longest))
 }

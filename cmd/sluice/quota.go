@@ -131,7 +131,7 @@ func printQuotas(out io.Writer, snapshots []sluice.Snapshot) error {
 		if i > 0 {
 			fmt.Fprintln(table)
 		}
-		fmt.Fprintf(table, "%s: %d in flight\n", oneCell(s.Account), s.InFlight)
+		fmt.Fprintf(table, "%s: %d in flight\n", oneLine(s.Account), s.InFlight)
 		if len(s.Limits) == 0 {
 			fmt.Fprintln(table, "  no limit is known")
 		} else {
@@ -140,17 +140,14 @@ func printQuotas(out io.Writer, snapshots []sluice.Snapshot) error {
 		for _, l := range s.Limits {
 			model := cmp.Or(l.Limit.Model, "(all)")
 			l.Limit.Model = ""
-			fmt.Fprintf(table, "  %s\t%v\t%v\t%d\n", oneCell(model), l.Limit, l.Source, l.Remaining)
+			fmt.Fprintf(table, "  %s\t%s\t%v\t%s\n", oneLine(model), limitText(l.Limit), l.Source, number(l.Remaining))
 		}
 		for _, m := range s.Models {
 			if m.Hold.Cause != sluice.NotHeld {
 				m.Hold.Limit.Model = ""
-				fmt.Fprintf(table, "  %s: %v\n", oneCell(cmp.Or(m.Name, "(no model)")), m.Hold)
+				fmt.Fprintf(table, "  %s: %v\n", oneLine(cmp.Or(m.Name, "(no model)")), m.Hold)
 			}
 		}
 	}
 	return table.Flush()
 }
-
-// oneCell keeps a name that a caller chose inside its place in a table.
-func oneCell(name string) string { return strings.Join(strings.Fields(printable(name)), " ") }

@@ -101,9 +101,9 @@ func (c *serveCommand) run(ctx context.Context) error {
 		}
 	}()
 	if cut := server.Shutdown(ctx); cut > 0 {
-		notef("calls cut short: %d", cut)
+		notef("%s cut short", count(int(cut), "call"))
 	}
-	notef("%s", summarise(server.Totals()))
+	notef("%s", proxySummary(server.Totals()))
 	return errors.Join(err, server.close())
 }
 

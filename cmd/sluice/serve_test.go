@@ -57,7 +57,7 @@ func (u *proxyUser) serve(args ...string) *servedProxy {
 	if err := p.Start(); err != nil {
 		u.t.Fatal(err)
 	}
-	u.t.Cleanup(func() { p.Process.Kill(); p.Wait() })
+	u.t.Cleanup(func() { _, _ = p.Process.Kill(), p.Wait() })
 	testserver.Eventually(u.t, "the proxy to start", func() bool { return p.get("/healthz") == "ok\n" })
 	return p
 }
@@ -87,7 +87,7 @@ func (p *servedProxy) call(model string) <-chan int {
 }
 
 func (p *servedProxy) awaitWaiting(t *testing.T) {
-	testserver.Eventually(t, "a call to wait", func() bool { return strings.Contains(p.get("/status.json"), "1 call waits") })
+	testserver.Eventually(t, "a call to wait", func() bool { return strings.Contains(p.get("/status.json"), "1 call is waiting") })
 }
 
 // endless makes calls to the model "endless" stay in flight.
@@ -112,7 +112,7 @@ func TestSlotsOfAKilledProxyReturnWithinTheLease(t *testing.T) {
 		t.Fatal("a third call went while a live proxy held both slots")
 	case <-time.After(lease + time.Second):
 	}
-	doomed.Process.Kill()
+	_ = doomed.Process.Kill()
 	select {
 	case status := <-waiter:
 		if got := u.provider.Stats(); status != http.StatusOK || got.PeakInFlight != 2 {
@@ -129,13 +129,13 @@ func TestServeDrainsOnSIGTERM(t *testing.T) {
 	p := u.serve("--limit", "1 concurrent")
 	first, second := p.call("m"), p.call("m")
 	p.awaitWaiting(t)
-	p.Process.Signal(syscall.SIGTERM)
+	_ = p.Process.Signal(syscall.SIGTERM)
 	testserver.Eventually(t, "the proxy to stop listening", func() bool { return p.get("/healthz") == "" })
 	close(release)
 	if a, b, err := <-first, <-second, p.Wait(); a != http.StatusOK || b != http.StatusOK || err != nil {
 		t.Errorf("the calls got %d and %d, and the proxy ended with %v", a, b, err)
 	}
-	for text, want := range map[string]bool{"calls: 2,": true, "https://api.groq.com": true, "cut short": false, "secret-key": false} {
+	for text, want := range map[string]bool{"2 calls,": true, "https://api.groq.com": true, "cut short": false, "secret-key": false} {
 		if strings.Contains(p.stderr.String(), text) != want {
 			t.Errorf("%q is shown: %t\n%s", text, !want, &p.stderr)
 		}
@@ -147,9 +147,9 @@ func TestASecondSignalEndsTheDrain(t *testing.T) {
 	p := u.serve("--drain", "1h")
 	call := p.call("endless")
 	testserver.Eventually(t, "the call to be sent", func() bool { return u.provider.Stats().InFlight == 1 })
-	p.Process.Signal(syscall.SIGTERM)
-	p.Process.Signal(syscall.SIGINT)
-	if status, err := <-call, p.Wait(); status != http.StatusServiceUnavailable || err != nil || !strings.Contains(p.stderr.String(), "calls cut short: 1") {
+	_ = p.Process.Signal(syscall.SIGTERM)
+	_ = p.Process.Signal(syscall.SIGINT)
+	if status, err := <-call, p.Wait(); status != http.StatusServiceUnavailable || err != nil || !strings.Contains(p.stderr.String(), "1 call cut short") {
 		t.Errorf("the call got %d, and the proxy ended with %v\n%s", status, err, &p.stderr)
 	}
 }
@@ -178,7 +178,7 @@ func TestQuotaShowsAndResetsWhatAProxyLearned(t *testing.T) {
 	testserver.Eventually(t, "the pause to show", func() bool { return strings.Contains(quota(), "paused: paused by the provider, ") })
 
 	table := strings.Join(strings.Fields(quota("127.0.0.1")), " ")
-	for _, want := range []string{"/team: 0 in flight", "(all) 100/h declared 9", "red\uFFFD[31m model 10/d burst 10 headers 9"} {
+	for _, want := range []string{"/team: 0 in flight", "(all) 100/h declared 9", "red\uFFFD[31m model 10/d headers 9"} {
 		if !strings.Contains(table, want) {
 			t.Errorf("%q is missing from %q", want, table)
 		}
@@ -194,6 +194,6 @@ func TestQuotaShowsAndResetsWhatAProxyLearned(t *testing.T) {
 		t.Errorf("after --reset:\n%s", after)
 	}
 	testserver.Eventually(t, "the reset to end the proxy's pause", func() bool { return u.provider.Stats().Calls == 3 })
-	p.Process.Kill()
+	_ = p.Process.Kill()
 	<-paused
 }

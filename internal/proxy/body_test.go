@@ -99,7 +99,7 @@ func TestSlowSendersAreDropped(t *testing.T) {
 				conn := r.raw(announce(60 * minBodyRate))
 				sending := inBackground(func() reply {
 					for range c.pieces {
-						io.WriteString(conn, strings.Repeat("x", c.piece))
+						_, _ = io.WriteString(conn, strings.Repeat("x", c.piece))
 						time.Sleep(time.Second)
 					}
 					return reply{}
@@ -120,7 +120,7 @@ func TestUnfinishedHeadersAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startInBubble(t, sluicetest.New(sluicetest.Config{}), Config{})
 		begin := time.Now()
-		io.ReadAll(r.raw("GET /ai/models HTTP/1.1\r\n"))
+		_, _ = io.ReadAll(r.raw("GET /ai/models HTTP/1.1\r\n"))
 		wantElapsed(t, "the connection closed", begin, DefaultClientTimeout, DefaultClientTimeout+time.Second)
 	})
 }
@@ -138,7 +138,7 @@ func TestAStreamMayOutlastTheClientTimeout(t *testing.T) {
 func TestAReaderThatStallsLosesItsStream(t *testing.T) {
 	r := start(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		for piece := make([]byte, 64<<10); req.Context().Err() == nil; {
-			w.Write(piece)
+			_, _ = w.Write(piece)
 		}
 	}), Config{ClientTimeout: time.Second})
 	r.raw(announce(0))

@@ -46,21 +46,30 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, c *call) {
 		s.refuse(w, r, tooManyCalls(s.calls.limit))
 		return
 	}
-	defer s.calls.give(1)
 
 	// The whole body is needed to estimate the cost and to send it again. Also,
 	// the server notices a caller that hangs up only once the body is read.
 	var denied *refusal
 	c.body, denied = s.readBody(w, r)
-	defer s.buffered.give(int64(cap(c.body)))
 	if denied != nil {
+		s.release(c)
 		s.refuse(w, r, denied)
 		return
 	}
 	s.monitor.received.Add(1)
 	c.Context = r.Context()
+	r = r.WithContext(c)
+	if s.calls.used.Load() > s.crowd && s.detach(w, r) {
+		return
+	}
+	defer s.release(c)
 	w.Header()["Content-Type"] = nil // if the upstream names none, guess none
-	s.reverse.ServeHTTP(w, r.WithContext(c))
+	s.reverse.ServeHTTP(w, r)
+}
+
+func (s *Server) release(c *call) {
+	s.buffered.give(int64(cap(c.body)))
+	s.calls.give(1)
 }
 
 // rewrite finishes a request from which ReverseProxy has removed hop-by-hop
@@ -69,6 +78,7 @@ func (s *Server) rewrite(p *httputil.ProxyRequest) {
 	c, out := callOf(p.In), p.Out
 	c.target.RawQuery = p.In.URL.RawQuery
 	out.URL, out.Host = &c.target, ""
+	p.In.Header = nil // out has a copy, and a waiting call need not hold both
 
 	s.removeToken(out)
 	for name := range out.Header {

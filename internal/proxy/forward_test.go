@@ -83,7 +83,7 @@ func TestBodiesErrorsAndHeadersPassUnchanged(t *testing.T) {
 		w.Header()["Content-Type"] = nil
 		w.Header()["X-Ratelimit-Remaining-Tokens"] = []string{"17"}
 		w.WriteHeader(http.StatusUnprocessableEntity)
-		w.Write(body)
+		_, _ = w.Write(body)
 	}), Config{})
 	for _, size := range []int{0, 1, firstBuffer, firstBuffer + 1, 1<<20 + 7} {
 		body := strings.Repeat("<\xff한\x00 ", size/7+1)[:size]
@@ -106,10 +106,10 @@ func TestStreamsPassAsTheyCome(t *testing.T) {
 	events := make(chan string)
 	r := start(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		io.WriteString(w, ": open\n")
+		_, _ = io.WriteString(w, ": open\n")
 		w.(http.Flusher).Flush()
 		for event := range events {
-			io.WriteString(w, event)
+			_, _ = io.WriteString(w, event)
 			w.(http.Flusher).Flush()
 		}
 	}), Config{})
@@ -120,7 +120,7 @@ func TestStreamsPassAsTheyCome(t *testing.T) {
 	}
 	defer res.Body.Close()
 	stream := bufio.NewReader(res.Body)
-	stream.ReadString('\n')
+	_, _ = stream.ReadString('\n')
 	for _, event := range []string{"data: {\"choices\":[{}]}\r\n\r\n", "data: {\"half", "\":1}\n\n", "data: [DONE]\n\n"} {
 		events <- event
 		got := make([]byte, len(event))
@@ -141,8 +141,8 @@ func TestUpgradedConnectionsPassBothWays(t *testing.T) {
 	r := start(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
-		io.CopyN(conn, conn, 4)
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.CopyN(conn, conn, 4)
 	}), Config{})
 	res, err := r.client.Do(r.request(http.MethodGet, "/ai/realtime", "", "Connection: Upgrade", "Upgrade: websocket"))
 	if err != nil {
@@ -152,7 +152,7 @@ func TestUpgradedConnectionsPassBothWays(t *testing.T) {
 	if res.StatusCode != http.StatusSwitchingProtocols {
 		t.Fatalf("got %s\n%s", res.Status, r.log.String())
 	}
-	io.WriteString(res.Body.(io.Writer), "ping")
+	_, _ = io.WriteString(res.Body.(io.Writer), "ping")
 	if echo, _ := io.ReadAll(res.Body); string(echo) != "ping" {
 		t.Errorf("got %q", echo)
 	}

@@ -72,6 +72,9 @@ func (r *rig) serve(listener net.Listener, c Config) {
 	c.Transport.Logger = c.Logger
 	c.Upstreams = append(c.Upstreams, mustUpstream(r.t, "ai", r.upstream+"/v1"))
 	r.Server = New(c)
+	if strings.Contains(r.t.Name(), "Detached") {
+		r.crowd = 0
+	}
 	r.client = &http.Client{
 		Transport: &http.Transport{
 			DialContext:        func(context.Context, string, string) (net.Conn, error) { return r.dial() },

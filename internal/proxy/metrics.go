@@ -73,10 +73,22 @@ func (m *monitor) metrics() (list []prometheus.Metric) {
 		}
 	}
 	for _, l := range now.limits {
-		labels := []string{l.account, l.model, l.name(false), l.source.String()}
+		labels := []string{l.account, l.model, l.metricLabel(), l.source.String()}
 		list = append(list, gauge(sizeMetric, l.Limit.N, labels...), gauge(remainingMetric, l.Remaining, labels...))
 	}
 	return list
+}
+
+// metricLabel leaves out a size that was learned, which may change at any time.
+func (l limitState) metricLabel() string {
+	switch limit := l.Limit; {
+	case l.source == sluice.Declared:
+		limit.Model = ""
+		return limit.String()
+	case l.per == 0:
+		return l.unit.String()
+	}
+	return l.unit.String() + "/" + l.per.String()
 }
 
 func (s *series) waitHistogram(key seriesKey) prometheus.Metric {

@@ -33,6 +33,7 @@ var (
 // Totals counts the work of a [Server].
 type Totals struct {
 	Calls      int64 // passed to the transport
+	Refused    int64 // requests that got an error of the proxy's own
 	Sent       int64 // attempts that went to a provider
 	Throttled  int64 // attempts that a provider refused for its limits or its load
 	Failed     int64 // attempts that went wrong in another way
@@ -104,6 +105,7 @@ func (m *monitor) refused(reason string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.refusals[reason]++
+	m.total.Refused++
 }
 
 func (m *monitor) totals() Totals {
@@ -162,7 +164,8 @@ type point struct {
 	Throttled  int64 `json:"throttled,omitempty"`
 	Failed     int64 `json:"failed,omitempty"`
 	TurnedAway int64 `json:"turned_away,omitempty"`
-	Tokens     int64 `json:"tokens,omitempty"`
+	Input      int64 `json:"input,omitempty"`
+	Output     int64 `json:"output,omitempty"`
 	WaitedMS   int64 `json:"waited_ms,omitempty"`
 }
 
@@ -182,7 +185,8 @@ func (m *monitor) sample() {
 			Throttled:  s.Throttled - s.sampled.Throttled,
 			Failed:     s.Failed - s.sampled.Failed,
 			TurnedAway: s.TurnedAway - s.sampled.TurnedAway,
-			Tokens:     s.Input + s.Output - s.sampled.Input - s.sampled.Output,
+			Input:      s.Input - s.sampled.Input,
+			Output:     s.Output - s.sampled.Output,
 			WaitedMS:   (s.Waited - s.sampled.Waited).Milliseconds(),
 		}
 		s.history, s.sampled = s.history.with(p), s.Totals

@@ -36,11 +36,11 @@ func TestStatusTellsWhatHoldsCallsBack(t *testing.T) {
 		account := gjson.Get(startBusy(t).get("/status.json").body, "accounts.0")
 		for path, want := range map[string]string{
 			"name":                       "provider.test/team",
-			"limits.0.name":              "2/m",
+			"limits.0.name":              "2 requests/m",
 			"limits.0.history":           "[100,100]",
 			"limits.1.per_user":          "true",
 			"models.0.name":              "m",
-			"models.0.sentence":          "1 call waits: at the limit 2/m (declared), 58s to go.",
+			"models.0.sentence":          "1 call is waiting for room under the limit of 2 requests/m; the next goes in 58s.",
 			"models.0.history.#.waiting": "[1,1]",
 			"models.0.history.#.sent":    "[2]",
 			"models.0.limits.0.source":   "headers",

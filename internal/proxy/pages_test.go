@@ -68,8 +68,8 @@ func TestPageInABrowser(t *testing.T) {
 	for range 3 {
 		go r.chat(model, "Sluice-Token: "+testToken)
 	}
-	browser.waitFor("1 call waits: at the limit 2/9m (declared)")
-	browser.waitFor("2 of 2 in use")
+	browser.waitFor("1 call is waiting for room under the limit of 2 requests/9m")
+	browser.waitFor("2 of 2 spent")
 	testserver.Eventually(t, "every chart to be drawn", func() bool {
 		return browser.eval(`[...document.querySelectorAll(".line")].filter((line) => line.getTotalLength() > 0).length`) == "4"
 	})
@@ -95,7 +95,7 @@ func TestPageInABrowser(t *testing.T) {
 	}
 
 	browser.do(chromedp.Navigate("http://anyone:" + testToken + "@" + r.host + "/"))
-	browser.waitFor("1 call waits")
+	browser.waitFor("1 call is waiting")
 	r.Shutdown(expired())
 	browser.waitFor("Not connected")
 }

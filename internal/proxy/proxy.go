@@ -66,9 +66,14 @@ type Server struct {
 	monitor   *monitor
 	calls     budget
 	buffered  budget
+	crowd     int64
 
 	http http.Server
-	cut  context.CancelCauseFunc // ends every open call
+	// cut cancels base, and so every open call. end then cancels ended, which
+	// closes the connections that http does not know of.
+	base, ended context.Context
+	cut         context.CancelCauseFunc
+	end         context.CancelFunc
 }
 
 // New returns a server that is ready for [Server.Serve].
@@ -79,7 +84,7 @@ func New(c Config) *Server {
 	c.ClientTimeout = cmp.Or(c.ClientTimeout, DefaultClientTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
-	s := &Server{config: c, upstreams: map[string]*Upstream{}, monitor: newMonitor(c.Transport.Snapshots)}
+	s := &Server{config: c, crowd: crowd, upstreams: map[string]*Upstream{}, monitor: newMonitor(c.Transport.Snapshots)}
 	for _, u := range c.Upstreams {
 		s.upstreams[u.Name] = &u
 	}
@@ -95,11 +100,11 @@ func New(c Config) *Server {
 		BufferPool:     &copyBuffers{},
 		ErrorLog:       slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug),
 	}
-	base, cut := context.WithCancelCause(context.Background())
-	s.cut = cut
+	s.base, s.cut = context.WithCancelCause(context.Background())
+	s.ended, s.end = context.WithCancel(context.Background())
 	s.http = http.Server{
 		Handler:        http.HandlerFunc(s.route),
-		BaseContext:    func(net.Listener) context.Context { return base },
+		BaseContext:    func(net.Listener) context.Context { return s.base },
 		ReadTimeout:    c.ClientTimeout, // readBody extends it while bytes arrive
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
@@ -111,10 +116,8 @@ func New(c Config) *Server {
 // Serve answers the connections of l. It returns nil as soon as
 // [Server.Shutdown] is called.
 func (s *Server) Serve(l net.Listener) error {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go s.monitor.run(ctx)
-	err := s.http.Serve(impatientListener{l, s.config.ClientTimeout})
+	go s.monitor.run(s.ended)
+	err := s.http.Serve(callerListener{l, s.config.ClientTimeout})
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}
@@ -125,16 +128,26 @@ func (s *Server) Serve(l net.Listener) error {
 // until ctx ends. Then those without a reply get a 503, and streams break off.
 // It returns how many calls were cut short.
 func (s *Server) Shutdown(ctx context.Context) (cut int64) {
-	_ = s.http.Shutdown(ctx) // whatever outlasts ctx is dealt with below
+	s.drain(ctx)
 	cut = s.calls.used.Load()
 	s.cut(errStopping)
 	if cut > 0 {
 		parting, stop := context.WithTimeout(context.Background(), partingTime)
 		defer stop()
-		_ = s.http.Shutdown(parting)
+		s.drain(parting)
 	}
+	s.end()
 	_ = s.http.Close()
 	return cut
+}
+
+// drain waits until no call is open or ctx ends. The server does not know of
+// detached and upgraded calls, so these are polled for, as it polls for its own.
+func (s *Server) drain(ctx context.Context) {
+	_ = s.http.Shutdown(ctx)
+	for ctx.Err() == nil && s.calls.used.Load() > 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // Totals returns what has happened since the server was made.

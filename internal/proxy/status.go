@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -43,6 +44,8 @@ type limitStatus struct {
 	Name     string         `json:"name"`
 	Source   sluice.Source  `json:"source"`
 	PerUser  bool           `json:"per_user,omitempty"`
+	Unit     string         `json:"unit"`
+	Rate     float64        `json:"rate,omitempty"` // a second
 	Used     float64        `json:"used"`
 	Capacity float64        `json:"capacity"`
 	History  trace[percent] `json:"history,omitempty"`
@@ -82,7 +85,7 @@ func (m *monitor) accounts() []*accountStatus {
 		if l.model != "" {
 			limits = &models[l.seriesKey].Limits
 		}
-		*limits = append(*limits, limitStatus{l.name(true), l.source, l.Limit.PerUser, l.used(), l.capacity(), m.use[l.limitKey]})
+		*limits = append(*limits, l.status(m.use[l.limitKey]))
 	}
 	return list
 }
@@ -91,20 +94,50 @@ func compareKeys(a, b seriesKey) int {
 	return cmp.Or(cmp.Compare(a.account, b.account), cmp.Compare(a.model, b.model))
 }
 
+func (l limitState) status(history trace[percent]) limitStatus {
+	s := limitStatus{
+		Name: describe(l.Limit), Source: l.source, PerUser: l.Limit.PerUser, Unit: l.unit.String(),
+		Used: l.used(), Capacity: l.capacity(), History: history,
+	}
+	if l.per > 0 && l.per <= time.Minute { // a longer quota is meant to be spent in bursts
+		s.Rate = float64(l.Limit.N) / l.per.Seconds()
+	}
+	return s
+}
+
+// describe names a limit as providers do: with its unit, and with no word of
+// a burst that equals the limit.
+func describe(l sluice.Limit) string {
+	if l.Model = ""; l.Burst == l.N {
+		l.Burst = 0
+	}
+	if l.Unit == sluice.Requests {
+		return strings.Replace(l.String(), "/", " requests/", 1)
+	}
+	return l.String()
+}
+
 // sentence says what holds a model's calls back.
 func (l load) sentence() string {
+	subject := fmt.Sprintf("%d calls are waiting", l.waiting)
+	switch l.waiting {
+	case 0:
+		subject = "A new call would wait"
+	case 1:
+		subject = "1 call is waiting"
+	}
 	hold := l.hold
-	hold.Limit.Model = ""
-	if hold.Cause == sluice.AtLimit && hold.Wait < 5*time.Second {
-		hold.Wait = 0 // at a steady pace this only flickers
-	}
-	switch {
-	case hold.Cause == sluice.NotHeld:
+	switch hold.Cause {
+	case sluice.NotHeld:
 		return "Nothing holds calls back."
-	case l.waiting == 0:
-		return fmt.Sprintf("A new call would wait: %v.", hold)
-	case l.waiting == 1:
-		return fmt.Sprintf("1 call waits: %v.", hold)
+	case sluice.AtLimit:
+		text := subject + " for room under the limit of " + describe(hold.Limit)
+		if hold.Wait >= 5*time.Second { // at a steady pace it would only flicker
+			text += fmt.Sprintf("; the next goes in %v", hold.Wait.Round(time.Second))
+		}
+		return text + "."
+	default:
+		hold.Limit.Model = ""
+		return fmt.Sprintf("%s: %v.", subject, hold)
 	}
-	return fmt.Sprintf("%d calls wait: %v.", l.waiting, hold)
 }

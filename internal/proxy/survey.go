@@ -75,17 +75,3 @@ func (m *monitor) surveyLocked(snapshots []sluice.Snapshot) survey {
 	}
 	return now
 }
-
-// name describes the limit without its model. With sized false it also leaves
-// out a size that was learned, which may change at any time.
-func (l limitState) name(sized bool) string {
-	limit := l.Limit
-	limit.Model = ""
-	switch {
-	case sized || l.source == sluice.Declared:
-		return limit.String()
-	case l.per == 0:
-		return l.unit.String()
-	}
-	return l.unit.String() + "/" + l.per.String()
-}

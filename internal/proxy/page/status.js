@@ -2,7 +2,8 @@
 // page only through textContent.
 
 const minute = 60; // samples
-const smoothing = 5; // samples that a rate or a mean is taken over
+const smoothing = 10; // samples that a rate or a mean is taken over
+const unitFields = { requests: ["sent"], tokens: ["input", "output"], input: ["input"], output: ["output"] };
 const sources = {
   declared: "declared",
   headers: "from headers",
@@ -54,14 +55,18 @@ function drawChart(figure, chart) {
   const { values, format } = chart;
   const top = chart.top ?? roundUp(Math.max(chart.least, ...values));
   const x = (age) => (100 - (100 * age) / (samples - 1)).toFixed(2);
-  const line = values.map((v, i) => `${x(values.length - 1 - i)} ${(100 - (100 * v) / top).toFixed(1)}`).join("L");
+  const y = (value) => Math.max(0, 100 - (100 * value) / top).toFixed(1);
+  const path = (list) => list.map((v, i) => `${i ? "L" : "M"}${x(list.length - 1 - i)} ${y(v)}`).join("");
+  const line = path(values);
   figure.dataset.tone = chart.tone;
   figure.classList.toggle("flat", Boolean(chart.flat));
-  figure.querySelector(".line").setAttribute("d", line && `M${line}`);
-  figure.querySelector(".area").setAttribute("d", line && `M${line}V100H${x(values.length - 1)}Z`);
+  figure.querySelector(".line").setAttribute("d", line);
+  figure.querySelector(".area").setAttribute("d", line && `${line}V100H${x(values.length - 1)}Z`);
+  figure.querySelector(".dashed").setAttribute("d", path(chart.pace ?? []));
+  write(figure, ".legend", chart.pace?.length ? `pace: ${percent(chart.pace.at(-1))} of its rate` : "");
   write(figure, ".title", chart.title);
-  write(figure, ".span", `last ${samples / minute} min`);
-  write(figure, ".top", `0 to ${format(top)}`);
+  write(figure, ".span", `${samples / minute} min ago`);
+  write(figure, ".top", format(top));
 
   // Under the pointer, the caption shows that moment in place of the present.
   const plot = figure.querySelector(".plot");
@@ -80,11 +85,20 @@ function drawChart(figure, chart) {
   caption();
 }
 
-function limitChart(limit) {
+// pace is the recent rate of the models' calls or tokens, in percent of a limit's rate.
+function pace(limit, models) {
+  const histories = models.map((model) => model.history ?? []);
+  const length = Math.max(...histories.map((history) => history.length));
+  const amounts = Array.from({ length }, (_, i) => ({ n: sum(histories.map((h) => h.at(i - length) ?? {}), ...unitFields[limit.unit]) }));
+  return rolling(amounts, (span) => (100 * sum(span, "n")) / smoothing / limit.rate);
+}
+
+function limitChart(limit, models) {
   const use = (100 * limit.used) / limit.capacity;
   const chart = { title: limit.name, values: limit.history ?? [], top: 100, format: percent, tone: use >= 90 ? "warn" : "water" };
   if (limit.per_user) return { ...chart, flat: true, value: "", note: "counted for each user alone · declared" };
-  return { ...chart, value: percent(use), note: `${count(limit.used)} of ${count(limit.capacity)} in use · ${sources[limit.source]}` };
+  const note = `${count(limit.used)} of ${count(limit.capacity)} ${limit.unit === "concurrent" ? "in use" : "spent"} · ${sources[limit.source]}`;
+  return { ...chart, value: percent(use), note, pace: limit.rate && pace(limit, models) };
 }
 
 function trafficCharts(model) {
@@ -113,8 +127,8 @@ function drawModel(card, model) {
   card.dataset.cause = model.cause;
   write(card, "h3", model.name || "(no model)");
   write(card, ".sentence", model.sentence);
-  write(card, ".pace", `last minute: ${count(sum(recent, "sent"))} sent · ${count(sum(recent, "tokens"))} tokens${failed ? ` · ${count(failed)} failed` : ""}`);
-  fill(card.querySelector(".limits"), "chart", (model.limits ?? []).map(limitChart), drawChart);
+  write(card, ".pace", `last minute: ${count(sum(recent, "sent"))} sent · ${count(sum(recent, "input", "output"))} tokens${failed ? ` · ${count(failed)} failed` : ""}`);
+  fill(card.querySelector(".limits"), "chart", (model.limits ?? []).map((l) => limitChart(l, [model])), drawChart);
   fill(card.querySelector(".traffic"), "chart", trafficCharts(model), drawChart);
 }
 
@@ -123,7 +137,7 @@ function drawAccount(section, account) {
   write(section, ".host", host);
   write(section, ".key", key.length ? `account ${key.join("/")}` : "");
   section.querySelector(".shared").hidden = !account.limits;
-  fill(section.querySelector(".shared .charts"), "chart", (account.limits ?? []).map(limitChart), drawChart);
+  fill(section.querySelector(".shared .charts"), "chart", (account.limits ?? []).map((l) => limitChart(l, account.models)), drawChart);
   fill(section.querySelector(".models"), "model", account.models, drawModel);
 }
 
@@ -135,7 +149,7 @@ function draw(status) {
 
   const totals = [
     ["Sent / min", count(sum(recent, "sent"))],
-    ["Tokens / min", count(sum(recent, "tokens"))],
+    ["Tokens / min", count(sum(recent, "input", "output"))],
     ["In flight", count(sum(models, "in_flight"))],
     ["Waiting", count(sum(models, "waiting"))],
     ["Mean wait", duration(meanWait(recent))],
