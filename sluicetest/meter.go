@@ -3,6 +3,7 @@ package sluicetest
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -66,27 +67,54 @@ func (m *meter) adjust(now, at time.Duration, n int) {
 	}
 }
 
-type bucket struct {
-	drawn float64
-	at    time.Duration
+// resize changes the limit from now on. A bucket that shrinks is at worst
+// empty, rather than in debt for calls that it had room for.
+func (m *meter) resize(now time.Duration, l Limit) {
+	was := m.left(now)
+	m.Limit = l
+	if debt := min(was, 0) - m.left(now); debt > 0 && l.Burst > 0 {
+		m.refund(now, debt)
+	}
 }
 
-// slack absorbs rounding, so that a call that comes exactly on time fits.
-const slack = 1e-6
+// A bucket is exact to the nanosecond: it lacks drawn - credit/Per tokens.
+type bucket struct {
+	drawn  int
+	credit uint64 // refill towards the next whole token, as nanoseconds times N
+	at     time.Duration
+}
 
 func (b *bucket) used(l *Limit, now time.Duration) int {
-	b.drawn = max(0, b.drawn-float64(now-b.at)*float64(l.N)/float64(l.Per))
-	b.at = now
-	return int(math.Ceil(b.drawn - slack))
+	refill, credit := mulAddDiv(uint64(now-b.at), uint64(l.N), b.credit, uint64(l.Per))
+	b.credit, b.at = credit, now
+	b.refund(now, int(min(refill, uint64(b.drawn))))
+	return b.drawn
 }
 
 func (b *bucket) until(l *Limit, _ time.Duration, target int) time.Duration {
-	ns := (b.drawn - float64(target)) * float64(l.Per) / float64(l.N)
-	return max(1, time.Duration(math.Ceil(ns-1e-3)))
+	n, per := uint64(l.N), uint64(l.Per)
+	wait, _ := mulAddDiv(uint64(b.drawn-target-1), per, per-b.credit+n-1, n)
+	return time.Duration(wait)
 }
 
-func (b *bucket) charge(_ time.Duration, n int) { b.drawn += float64(n) }
-func (b *bucket) refund(_ time.Duration, n int) { b.drawn = max(0, b.drawn-float64(n)) }
+func (b *bucket) charge(_ time.Duration, n int) { b.drawn += n }
+
+func (b *bucket) refund(_ time.Duration, n int) {
+	if b.drawn -= n; b.drawn <= 0 {
+		b.drawn, b.credit = 0, 0
+	}
+}
+
+// mulAddDiv divides a*b + c by d. The quotient is at most forever.
+func mulAddDiv(a, b, c, d uint64) (quotient, remainder uint64) {
+	hi, lo := bits.Mul64(a, b)
+	lo, carry := bits.Add64(lo, c, 0)
+	if hi += carry; hi >= d {
+		return uint64(forever), 0
+	}
+	quotient, remainder = bits.Div64(hi, lo, d)
+	return min(quotient, uint64(forever)), remainder
+}
 
 type sliding struct {
 	log []entry // oldest first, one for each instant

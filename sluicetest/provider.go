@@ -90,8 +90,8 @@ func New(c Config) *Provider {
 func (p *Provider) now() time.Duration { return time.Since(p.start) }
 
 // SetLimits replaces the limits. One that differs from an old limit only in N,
-// Burst or Hidden keeps what was used of it; any other starts afresh. It panics
-// if a limit is invalid.
+// Burst or Hidden keeps what was used of it, though a bucket that shrinks is at
+// worst empty. Any other starts afresh. It panics if a limit is invalid.
 func (p *Provider) SetLimits(limits ...Limit) {
 	mustBeValid(limits)
 	p.mu.Lock()

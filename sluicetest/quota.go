@@ -64,8 +64,7 @@ func (q *quota) set(now time.Duration, limits []Limit) {
 		}
 		r.Limit = l
 		for _, m := range r.meters {
-			m.left(now) // the time until now passed at the old rate
-			m.Limit = l
+			m.resize(now, l)
 		}
 		q.rules = append(q.rules, r)
 	}
