@@ -147,6 +147,20 @@ func TestDailyLimitIsOneLongVisiblePause(t *testing.T) {
 	})
 }
 
+func TestSmallDailyLimitIsSpentToTheLastCall(t *testing.T) {
+	for _, latency := range []time.Duration{0, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			config := typical(sluicetest.Groq, sluicetest.Limit{N: 20, Burst: 20, Per: day})
+			config.MinLatency, config.MaxLatency = latency, 2*latency
+			r := newRig(t, config)
+			r.scoreAgainst(5*time.Second, 20, 1, 0)
+			if share := r.snapshot().Limits[0].Share; share < 0.99 {
+				t.Errorf("share of the quota used: %v", share)
+			}
+		})
+	}
+}
+
 func TestJunkIsNoInformation(t *testing.T) {
 	requests := func(limit, remaining, reset string) http.Header {
 		return http.Header{"X-Ratelimit-Limit-Requests": {limit}, "X-Ratelimit-Remaining-Requests": {remaining}, "X-Ratelimit-Reset-Requests": {reset}}

@@ -144,8 +144,10 @@ func (g *gauge) headroom(v *view, m *model, c *Call) float64 {
 	if g.Shape.Window { // unlike a bucket, it does not keep what is left unused
 		return room
 	}
-	room += float64(g.N*milli) * float64(jitter) / float64(g.Shape.Per)
-	return room + g.Scare + v.surprise(int64(m.Latency))
+	// Caution about timing is never worth more than a few latencies of refill.
+	refill := float64(g.N*milli) / float64(g.Shape.Per)
+	caution := g.Scare + v.surprise(float64(m.Latency)+m.Pace.Gap)
+	return room + refill*float64(jitter) + min(caution, refill*float64(4*(int64(m.Latency)+second)))
 }
 
 func (g *gauge) admit(now int64, f *flight) {

@@ -125,7 +125,7 @@ func (p *pace) slowTo(rate float64) {
 // declared limit, its rate is the one that failed.
 func (p *pace) refused(now int64, declared float64) {
 	if p.Failed = declared; p.Probing || declared == 0 {
-		p.Failed = min(p.Rate, float64(second)/max(p.Gap, 1), cmp.Or(declared, topRate))
+		p.Failed = min(p.Rate, 1.25*float64(second)/max(p.Gap, 1), cmp.Or(declared, topRate))
 	}
 	p.Calls, p.Time = (p.Calls+p.LastCalls)/2, (p.Time+float64(p.Sample))/2
 	if p.Sample = 0; p.SpellAt != 0 {
@@ -158,5 +158,5 @@ func (p *pace) plan(spell *pause, window bool) {
 	p.Rate, p.Next = p.Floor, 0
 	// The first spells say little. The more calls a spell wastes, the longer
 	// until the next is risked.
-	p.Span = max(float64(int64(16)<<min(p.Spells-1, 3)), 30*p.Floor*float64(min(spell.Until-spell.Since, 2*second))/float64(second))
+	p.Span = max(float64(int64(12)<<min(p.Spells-1, 3)), 30*p.Floor*float64(min(spell.Until-spell.Since, 2*second))/float64(second))
 }

@@ -1,7 +1,7 @@
 package ledger
 
 const (
-	firstBackoff = 50 * millisecond
+	firstBackoff = 30 * millisecond
 	maxBackoff   = 30 * second
 )
 

@@ -32,9 +32,9 @@ type view struct {
 
 func (v *view) rivals(best *view) bool { return v.Score <= best.Score+2 }
 
-// surprise is what the provider may have counted since the newest reading.
-func (v *view) surprise(latency int64) float64 {
-	return 1.5*max(v.Unseen, 0)*float64(latency) + 2*math.Sqrt(v.Noise)
+// surprise is what the provider may have counted since a reading of the given age.
+func (v *view) surprise(age float64) float64 {
+	return 1.5*max(v.Unseen, 0)*age + 2*math.Sqrt(v.Noise)
 }
 
 // reshape takes a reading's size and shape, and reports whether the views must
@@ -116,6 +116,12 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 		}
 	}
 	g.elect()
+	best := &g.Views[g.Best]
+	own := best.Meter.Sum
+	if !g.Shape.Window && !f.Trace.Void {
+		own = g.held(best, f)
+	}
+	g.Tally = tally{Since: f.Sent, Room: (best.Meter.room(rate) + own) / milli, Spent: float64(own) / milli}
 	if !g.Shape.Window {
 		for _, later := range flights[1:] {
 			if !later.Trace.Void {
@@ -125,7 +131,6 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	}
 	g.advance(now)
 	g.expectReset(now, f, r)
-	g.Tally.restart(now, g.Views[g.Best].Meter.room(rate)/milli)
 }
 
 // topUp adds to a new window what its first reading shows and the history does not.
@@ -195,9 +200,6 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 	g.score(misfit[:len(g.Views)], float64(f.Trace.Input+16)*milli/2)
 	g.elect()
 	g.expectReset(now, f, r)
-	if r.Refusing && !g.Shape.Window {
-		g.Scare += float64(g.N*milli) * float64(life) / 4 / float64(g.Shape.Per)
-	}
 }
 
 func (g *gauge) correct(now int64, v *view, f *flight, amount int64) {
@@ -209,7 +211,9 @@ func (g *gauge) correct(now int64, v *view, f *flight, amount int64) {
 	default:
 		v.Meter.shrink(-amount)
 	}
-	v.Corrected += amount
+	if v.Corrected += amount; v == &g.Views[g.Best] {
+		g.Tally.Spent += float64(amount) / milli
+	}
 	for i := range v.Surplus {
 		v.Surplus[i] = max(v.Surplus[i]+amount, 0)
 	}
@@ -266,6 +270,11 @@ func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter i
 		if g.Strikes++; f.Trace.Call > g.Refused+strikeSpan {
 			g.Strikes = 1
 		}
+		if f.Serial > g.Born {
+			// Someone else may be spending, and will go on doing so during the pause.
+			refill := float64(g.N*milli) / float64(g.Shape.Per)
+			g.Scare += refill * float64(max(int64(m.Latency)/2, second/4, retryAfter))
+		}
 	}
 	g.Refused = f.Trace.Call
 	// If there is room sooner than the window's oldest call allows, it is a fixed one.
@@ -278,60 +287,4 @@ func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter i
 	// A limit that is obeyed and keeps refusing is not the whole story. Headers
 	// earn more patience, because they go on correcting it.
 	return g.Strikes <= 2 || g.Source == FromHeaders && g.Strikes <= 8
-}
-
-// A boundary is the next restart of a fixed window.
-type boundary struct {
-	// By At, the provider has forgotten all that was sent up to UpTo.
-	At, UpTo int64
-	// Passed is set once one was acted on, and Sliding if a refusal followed.
-	Passed, Sliding bool
-}
-
-// expect narrows the boundary to somewhere from earliest to latest.
-func (b *boundary) expect(earliest, latest, period int64) {
-	switch latest += jitter; {
-	case b.Sliding:
-	case b.At == 0:
-		b.At, b.UpTo = latest, earliest
-	case earliest < b.At && latest > b.At-period/2:
-		b.At = min(b.At, latest)
-		b.UpTo = min(max(b.UpTo, earliest), b.At)
-	}
-}
-
-// pass returns, once, the time up to which the window is cleared by now.
-func (b *boundary) pass(now int64) (upTo int64) {
-	if b.At == 0 || now < b.At {
-		return 0
-	}
-	b.At, b.Passed = 0, true
-	return b.UpTo
-}
-
-// disproved is told of a refusal, and reports whether it shows that the window
-// was cleared in error.
-func (b *boundary) disproved() bool {
-	if !b.Passed {
-		return false
-	}
-	*b = boundary{Sliding: true}
-	return true
-}
-
-// A timing works out whether a provider writes its headers when a call arrives
-// or when it ends, by which moment's spend the readings follow more closely.
-type timing struct {
-	Read, Early, Late     int64 // of the last reading
-	EarlyError, LateError float64
-	Started               bool
-}
-
-func (t *timing) late(read, early, late int64) bool {
-	if t.Started {
-		t.EarlyError += math.Abs(float64(read-t.Read-(early-t.Early))) - t.EarlyError/64
-		t.LateError += math.Abs(float64(read-t.Read-(late-t.Late))) - t.LateError/64
-	}
-	t.Read, t.Early, t.Late, t.Started = read, early, late, true
-	return t.LateError < t.EarlyError/2
 }
