@@ -90,7 +90,8 @@ func (s *Store) Close() error {
 	return nil
 }
 
-// Append implements [sluice.Store].
+// Append implements [sluice.Store]. If it has to wait for a connection that is
+// already being made, it may outlast ctx by up to the dial timeout.
 func (s *Store) Append(ctx context.Context, account string, w sluice.Write) (sluice.Tail, error) {
 	tail, err := s.append(ctx, keyPrefix+account, w)
 	if err == nil {

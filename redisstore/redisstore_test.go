@@ -188,6 +188,29 @@ func TestCluster(t *testing.T) {
 	r.Want(t, "abcd")
 }
 
+func TestClusterReplacesAPrimaryThatHangs(t *testing.T) {
+	t.Parallel()
+	nodes := testserver.StartCluster(t)
+	r := reader(t, nodes[0].URL)
+	r.Append(t, "a")
+	primary := nodes[slices.IndexFunc(nodes, func(n *testserver.Redis) bool { return n.Do("KEYS", keyPrefix+"a") != "" })]
+	primary.Do("CONFIG", "SET", "repl-diskless-sync-delay", "0")
+
+	bus := strconv.Itoa(testserver.Port(t))
+	replica := testserver.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+	for _, node := range nodes {
+		node.Do("CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(replica.Port), bus)
+	}
+	testserver.Eventually(t, "the nodes to meet", func() bool { return strings.Contains(replica.Do("CLUSTER", "INFO"), "cluster_state:ok") })
+	replica.Do("CLUSTER", "REPLICATE", primary.Do("CLUSTER", "MYID"))
+	testserver.Eventually(t, "replication", func() bool { return replica.Do("KEYS", keyPrefix+"a") != "" })
+
+	primary.Freeze(t)
+	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+	persist(t, r, "b")
+	r.Want(t, "ab")
+}
+
 func TestSentinelReplacesAPrimaryThatHangs(t *testing.T) {
 	t.Parallel()
 	primary := testserver.StartRedis(t, "--requirepass", "data")

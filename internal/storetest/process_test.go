@@ -169,7 +169,7 @@ func TestRedisFreezes(t *testing.T) {
 		t.Error("calls were admitted while Redis was frozen")
 	}
 	thaw()
-	c.awaitLog("is back")
+	c.awaitLog("store is back")
 	c.wantFullRate()
 	c.finish(0)
 }
@@ -188,7 +188,7 @@ func TestRedisRestartsEmpty(t *testing.T) {
 	unheard := len(slices.DeleteFunc(c.grants(), func(g grant) bool { return g.to < since }))
 	time.Sleep(time.Second)
 	server.Start()
-	c.awaitLog("is back")
+	c.awaitLog("store is back")
 	c.wantFullRate()
 	c.finish(unheard)
 }
@@ -207,7 +207,7 @@ func TestSentinelFailsOverUnderLoad(t *testing.T) {
 	c := startCrew(t, primary.StartSentinel().URL+"?master_set=main")
 	c.wantFullRate()
 	primary.Stop()
-	c.awaitLog("is back")
+	c.awaitLog("store is back")
 	c.wantFullRate()
 	c.finish(len(c.workers)) // the replica may lack each worker's last record
 }
