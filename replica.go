@@ -109,11 +109,7 @@ func (l *Limiter) exchange(ops []ledger.Op) ([]ledger.Hold, error) {
 	w := Write{After: r.position, Record: record.Encode(make([]byte, 0, 32+24*len(ops))), Keep: time.Duration(ledger.Keep(l.limits))}
 	compact := r.logBytes > max(minLogBytes, r.snapshotBytes)
 	for {
-		if compact {
-			w.Snapshot = l.ledger.Snapshot()
-			r.logBytes, r.snapshotBytes = 0, len(w.Snapshot)
-		}
-		tail, err := l.append(w)
+		tail, err := l.append(w, compact)
 		switch {
 		case err != nil:
 			return nil, err
@@ -127,16 +123,24 @@ func (l *Limiter) exchange(ops []ledger.Op) ([]ledger.Hold, error) {
 	}
 }
 
-func (l *Limiter) append(w Write) (Tail, error) {
+// append works without the lock. Only the round under way changes the ledger
+// and the replica's own fields.
+func (l *Limiter) append(w Write, compact bool) (Tail, error) {
 	l.mu.Unlock()
 	defer l.mu.Lock()
+	r := l.shared
+	if compact {
+		w.Snapshot = l.ledger.Snapshot()
+		r.logBytes, r.snapshotBytes = 0, len(w.Snapshot)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
-	return l.shared.store.Append(ctx, l.shared.account, w)
+	return r.store.Append(ctx, r.account, w)
 }
 
 func (l *Limiter) replay(tail *Tail) (holds []ledger.Hold, err error) {
 	r := l.shared
+	old := l.ledger
 	if tail.Restart {
 		restored, err := ledger.Restore(tail.Snapshot)
 		r.logBytes, r.snapshotBytes = 0, len(tail.Snapshot)
@@ -155,6 +159,9 @@ func (l *Limiter) replay(tail *Tail) (holds []ledger.Hold, err error) {
 			return nil, err
 		case err != nil: // every member skips it
 		case r.incoming.Member == l.member && r.incoming.Seq == r.seq:
+			if tail.Restart && l.ledger.Lacks(old, l.member) {
+				r.outbox = append(r.outbox, ledger.Op{Kind: ledger.OpMerge, Snapshot: string(old.Snapshot())})
+			}
 			holds = l.ledger.Replay(record.Time, &r.incoming, holds)
 		default:
 			l.ledger.Replay(record.Time, &r.incoming, nil)

@@ -145,6 +145,8 @@ func (l *Limiter) endRound(tickets []*ticket, holds []ledger.Hold) {
 		switch {
 		case l.closed:
 			l.finish(t, ErrClosed)
+		case holds[i].Cause == ledger.Undeclared && t.verb == try:
+			r.tries = append(r.tries, t)
 		case holds[i].Cause != ledger.NotHeld:
 			refused = l.requeue(t) || refused
 		case t.decided: // its caller has gone

@@ -48,7 +48,12 @@ func (b *batch) guess(spell *pause, h history, gap float64) bool {
 	if spell.LastRun < 3 || dry < 3*second/2 || float64(dry) < 4*gap {
 		return false
 	}
-	b.Per = roundUp(max(spell.Latest, spell.Until-second-second/2) - spell.LastStart)
+	b.Per = roundUp(spell.Latest - spell.LastStart)
+	for _, p := range periods {
+		if p > b.Per && spell.LastStart+p <= spell.Until {
+			b.Per = p
+		}
+	}
 	b.Ceiling.set(spell.LastRun)
 	if spell.Until >= spell.LastStart+b.Per { // any sooner, and it is a fixed window
 		b.Meter = h.window(b.rate(), spell.Latest, Requests, Charging{}, 1)

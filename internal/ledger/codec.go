@@ -98,6 +98,8 @@ func (c *codec) op(op *Op) {
 		bounded(c, &op.Feedback.Outcome, Rejected)
 		number(c, &op.Feedback.RetryAfter)
 		list(c, &op.Feedback.Readings, (*codec).reading)
+	case OpMerge:
+		c.text(&op.Snapshot)
 	case OpEnd:
 		bounded(c, &op.Ending, Cancel)
 		c.amounts(&op.Usage.Input, &op.Usage.Output)

@@ -118,7 +118,7 @@ func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) 
 		}
 		// A call larger than the limit goes when nothing is spent; the provider decides.
 		need := min(v.Rule.held(input, c.Output)[g.Unit]+ahead, g.N) * milli
-		need += int64(min(g.headroom(v, m, c), float64(r.N-need)/2))
+		need += int64(min(g.headroom(now, v, m, c), float64(r.N-need)/2))
 		longest = max(longest, v.Meter.wait(r, now, need))
 	}
 	if g.Reset.At != 0 {
@@ -131,13 +131,13 @@ func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) 
 }
 
 // headroom is how far the provider's count may be above a view's.
-func (g *gauge) headroom(v *view, m *model, c *Call) float64 {
+func (g *gauge) headroom(now int64, v *view, m *model, c *Call) float64 {
 	room := float64(g.Rounding * milli)
 	if g.Unit != Requests {
 		input, output := m.Estimate.input(c.Input), m.Estimate.output(c.Output)
 		owed := v.Rule.final(input, c.Output, output)[g.Unit] - v.Rule.held(input, c.Output)[g.Unit]
 		room += float64(max(owed, 0) * m.Open * milli)
-		if g.Unit != OutputTokens {
+		if v.Rule.held(input+input/2+1, c.Output)[g.Unit] > v.Rule.held(input, c.Output)[g.Unit] { // the estimate matters
 			room += m.Estimate.doubt(m.Open+1, m.OpenInput+input) * milli
 		}
 	}
@@ -146,7 +146,8 @@ func (g *gauge) headroom(v *view, m *model, c *Call) float64 {
 	}
 	// Caution about timing is never worth more than a few latencies of refill.
 	refill := float64(g.N*milli) / float64(g.Shape.Per)
-	caution := g.Scare + v.surprise(float64(m.Latency)+m.Pace.Gap)
+	age := max(int64(m.Latency), (now-g.NewestAt)/historyStep*historyStep) // in steps, or the wait would creep
+	caution := g.Scare + v.surprise(float64(age))
 	return room + refill*float64(jitter) + min(caution, refill*float64(4*(int64(m.Latency)+second)))
 }
 

@@ -8,8 +8,9 @@ const learnedLife = 30 * minute
 // A model is what was learned about the provider's limits for one model.
 type model struct {
 	Seen int64
-	// Calls numbers the model's admissions.
-	Calls uint64
+	// Calls numbers the model's admissions, and Voided counts those that the
+	// provider did not charge.
+	Calls, Voided uint64
 	// Open counts its flights, and OpenInput totals their estimated input.
 	Open, OpenInput int64
 	// Latency is the usual time from sending a call to its feedback.
@@ -188,6 +189,7 @@ func (l *Ledger) void(now int64, m *model, f *flight) {
 		return
 	}
 	f.Trace.Void = true
+	m.Voided++
 	m.History.void(f)
 	m.Batch.void(f)
 	if len(m.Gauges) > 0 {
@@ -216,7 +218,7 @@ func (l *Ledger) forget() {
 			delete(l.Models, name)
 			continue
 		}
-		*m = model{Seen: m.Seen, Calls: m.Calls, Open: m.Open, OpenInput: m.OpenInput,
+		*m = model{Seen: m.Seen, Calls: m.Calls, Voided: m.Voided, Open: m.Open, OpenInput: m.OpenInput,
 			Charging: m.Charging, GaugeIDs: m.GaugeIDs, Pace: newPace()}
 	}
 }

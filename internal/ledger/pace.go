@@ -1,6 +1,9 @@
 package ledger
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+)
 
 const (
 	// firstRate is the calls a second that a model gets before anything is known.
@@ -29,16 +32,18 @@ type pace struct {
 
 	Probing bool
 	Spells  int64
-	// The climb is from Floor towards Failed. Climb counts its calls, and Span
-	// is how many it should take.
-	Floor, Failed float64
-	Climb, Span   float64
-	// Calls and Time total the earlier runs and the time that they took, each
-	// run counting half as much as the next. Sample is the time of the last run,
-	// from the spell before it, which began at SpellAt.
+	// Failed is the rate that was refused. The climb is from Floor towards Goal.
+	// Climb counts its calls, and Span is how many it should take.
+	Failed, Floor, Goal float64
+	Climb, Span         float64
+	// Calls and Time total the earlier runs and the time that they took, scaled
+	// down to a short memory. LastCalls and Sample are those of the last run,
+	// timed from the spell before it. The newest spell began at SpellAt.
 	Calls, Time     float64
 	LastCalls       float64
 	Sample, SpellAt int64
+	// Accepted is the count of accepted calls at that spell, and Before at the one before.
+	Accepted, Before uint64
 }
 
 func newPace() pace { return pace{Rate: firstRate} }
@@ -91,10 +96,11 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	switch {
 	case p.Probing && pressed:
 		p.Climb++
-		near := max(p.Floor, 0.9*p.Failed)
+		near := max(p.Floor, 0.9*p.Goal)
 		quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
 		cube := slow * slow * slow
-		p.Rate = min(p.Floor+(near-p.Floor)*quick+(p.Failed-near)*slow+near*cube*cube/12, topRate)
+		planned := p.Floor + (near-p.Floor)*quick + (p.Goal-near)*slow + near*cube*cube/12
+		p.Rate = min(planned, p.Rate+min(p.Rate/32, rampStep/2), topRate)
 	case !p.Probing && answered:
 		p.Rate = min(p.Rate+rampStep, topRate)
 	}
@@ -127,36 +133,51 @@ func (p *pace) refused(now int64, declared float64) {
 	if p.Failed = declared; p.Probing || declared == 0 {
 		p.Failed = min(p.Rate, 1.25*float64(second)/max(p.Gap, 1), cmp.Or(declared, topRate))
 	}
-	p.Calls, p.Time = (p.Calls+p.LastCalls)/2, (p.Time+float64(p.Sample))/2
+	p.Calls, p.Time = p.Calls+p.LastCalls, p.Time+float64(p.Sample)
+	if keep := max(16/p.Calls, float64(second)/p.Time); keep < 1 {
+		p.Calls, p.Time = p.Calls*keep, p.Time*keep
+	}
 	if p.Sample = 0; p.SpellAt != 0 {
 		p.Sample = now - p.SpellAt
 	}
-	p.SpellAt = now
+	p.SpellAt, p.Before = now, p.Accepted
 	p.Spells++
 }
 
-// plan sets the climb that follows a spell. If a window explains the spell,
+// plan sets the climb that follows a spell, given how many calls were ever accepted. If a window explains the spell,
 // the rate was not at fault.
-func (p *pace) plan(spell *pause, window bool) {
-	if p.LastCalls = 0; p.Sample > 0 {
-		p.LastCalls = float64(spell.LastRun)
+func (p *pace) plan(spell *pause, accepted uint64, window bool) {
+	if p.Accepted, p.LastCalls = accepted, 0; p.Sample > 0 {
+		p.LastCalls = max(float64(accepted)-float64(p.Before), 1)
 	}
 	if window {
 		p.Probing, p.Rate = false, max(p.Failed, firstRate)
 		return
 	}
 	// The limit was spent at both ends of a run, so the run's mean rate is safe.
-	floor := p.Failed / 2
+	floor, wasted := p.Failed/2, min(spell.Until-spell.Since, 2*second)
 	if p.Sample > 0 {
 		floor = (p.Calls + p.LastCalls) / (p.Time + float64(p.Sample)) * float64(second)
-		if spell.LastRun >= 16 {
-			floor = max(floor, p.LastCalls/float64(p.Sample)*float64(second), 0.9*p.Failed)
+	}
+	if p.Sample > 0 && spell.LastRun >= 16 {
+		floor = max(floor, p.LastCalls/float64(p.Sample)*float64(second))
+		if spell.Since-spell.LastStart > 2*wasted {
+			floor = max(floor, 0.9*p.Failed) // it worked for a good while
+		} else {
+			floor = math.Sqrt(floor * p.Failed) // it lived on what the pause had saved
 		}
 	}
+	if spell.LastRun < 4 {
+		floor = min(floor, 0.75*p.Failed) // the limit may have fallen
+	}
+	p.Goal = p.Failed
+	if wasted >= second/2 { // too dear to rush back to
+		p.Goal = min(p.Failed, 1.2*floor)
+	}
 	p.Probing, p.Climb = true, 0
-	p.Floor = max(min(floor, 0.98*p.Failed), 1.0/600)
+	p.Floor = max(min(floor, 0.95*p.Failed), 1.0/600)
 	p.Rate, p.Next = p.Floor, 0
 	// The first spells say little. The more calls a spell wastes, the longer
 	// until the next is risked.
-	p.Span = max(float64(int64(12)<<min(p.Spells-1, 3)), 30*p.Floor*float64(min(spell.Until-spell.Since, 2*second))/float64(second))
+	p.Span = max(float64(int64(12)<<min(p.Spells-1, 3)), 30*p.Floor*float64(wasted)/float64(second))
 }

@@ -67,7 +67,7 @@ func (g *gauge) bounds(r *Reading, held int64) (least, most int64) {
 	switch {
 	case g.Shape.Window:
 		return least, most
-	case r.Reset > 0:
+	case r.Reset > 0 && r.Resolution < second:
 		from, to = refill(r.Reset-r.Resolution), refill(r.Reset+r.Resolution)
 	case r.Wait > 0 && (r.Unit == Requests || r.Used < 0):
 		from, to = n-held+refill(r.Wait-r.Resolution), n-held+refill(r.Wait+r.Resolution)
@@ -178,7 +178,11 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 		shortfall := max(least-expected, 0)
 		var surplus int64
 		if calm {
-			surplus = max(expected-most-int64(crowd*float64(held)), 0)
+			surplus = expected - most - int64(crowd*float64(held))
+			if alone { // it is about to be trusted, so it must hold for either timing
+				surplus = min(surplus, v.Meter.used(g.rate())-most)
+			}
+			surplus = max(surplus, 0)
 		}
 		if calm && (most < forever || r.Refusing) { // "none left" fits any rule that charges enough
 			misfit[i] = math.Abs(v.Drift + float64(shortfall-surplus))
@@ -257,8 +261,8 @@ func (g *gauge) leastWait(m *model, f *flight, r *Reading, retryAfter int64) int
 		return r.Wait - r.Resolution
 	case retryAfter > 0:
 		return retryAfter - second
-	case g.Refused != 0 && f.Trace.Call > m.Pause.Cut:
-		return g.Shape.Per // to be refused again is the only sign there will be of a window
+	case g.Strikes >= 2 && f.Trace.Call > m.Pause.Cut:
+		return g.Shape.Per // to be refused again and again is the only sign there will be of a window
 	}
 	return 0
 }

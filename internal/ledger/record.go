@@ -18,6 +18,7 @@ type Op struct {
 	Usage    Usage
 	Feedback Feedback
 	Limits   []Limit
+	Snapshot string
 }
 
 // A Kind is the kind of an [Op]. The values are written to stores.
@@ -33,6 +34,7 @@ const (
 	OpEnd                 // Permit, Ending, Usage
 	OpForget
 	OpLeave
+	OpMerge // Snapshot
 	kindCount
 )
 
@@ -50,6 +52,10 @@ func (l *Ledger) Apply(now int64, member uint64, op *Op) {
 		l.End(now, p, op.Ending, op.Usage)
 	case OpForget:
 		l.forget()
+	case OpMerge:
+		if old, err := Restore([]byte(op.Snapshot)); err == nil {
+			l.merge(now, old)
+		}
 	}
 }
 
@@ -74,7 +80,7 @@ func (l *Ledger) Replay(now int64, r *Record, holds []Hold) []Hold {
 	for i := range r.Ops {
 		switch op := &r.Ops[i]; op.Kind {
 		case OpAdmit, OpTry:
-			h := Hold{Cause: Yielding, Retry: 1} // ask again at once, with limits
+			h := Hold{Cause: Undeclared, Retry: 1}
 			if from.Declared {
 				h = l.admitInTurn(now, r.Member, op, &refused)
 			}

@@ -105,7 +105,7 @@ func (m *model) accepted(now int64, f *flight) {
 		m.Slots = slots{}
 		m.Pace.slowTo(firstRate)
 	}
-	m.Slots.accepted(&f.Trace)
+	m.Slots.Ceiling.accepted(f.Trace.Open)
 	m.Batch.Ceiling.accepted(f.Trace.Batch)
 	m.Pace.accepted(now - f.Sent)
 

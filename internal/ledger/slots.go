@@ -3,9 +3,6 @@ package ledger
 // slots finds how many calls a server takes at once.
 type slots struct {
 	Ceiling ceiling
-	// Peak is the most calls that were in flight when one was accepted.
-	// Throttled is how many were when the last spell of 429s began.
-	Peak, Throttled int64
 	// Refused is the last call that found the server full, and Cut the last one
 	// admitted before a timeout lowered the ceiling.
 	Refused, Cut uint64
@@ -21,11 +18,6 @@ func (s *slots) limit(model string) Limit {
 	return Limit{Rate: Rate{N: s.Ceiling.N}, Unit: InFlight, Model: model}
 }
 
-func (s *slots) accepted(t *trace) {
-	s.Peak = max(s.Peak, t.Open)
-	s.Ceiling.accepted(t.Open)
-}
-
 // refused notes an overload. A lone one may be chance; a full server also
 // refuses the next call.
 func (s *slots) refused(t *trace) {
@@ -33,19 +25,6 @@ func (s *slots) refused(t *trace) {
 	if s.Refused = t.Call; !s.Ceiling.refused(t.Open) && again {
 		s.Ceiling.set(t.Open - 1)
 	}
-}
-
-// throttled notes a 429 that nothing explains, since some servers say that when
-// they are full. It reports whether the call was a trial of more slots.
-func (s *slots) throttled(t *trace) bool {
-	if s.Ceiling.refused(t.Open) {
-		return true
-	}
-	if t.Open > 1 && t.Open >= s.Peak && t.Open == s.Throttled {
-		s.Ceiling.set(t.Open - 1)
-	}
-	s.Throttled = t.Open
-	return false
 }
 
 // timedOut notes a call that a server kept waiting while it ended others. A

@@ -100,7 +100,8 @@ const (
 // A Cause is the kind of a hold.
 type Cause uint8
 
-// The causes. TooLarge is permanent.
+// The causes. TooLarge is permanent. Undeclared asks a member to declare its
+// limits and try again.
 const (
 	NotHeld Cause = iota
 	AtLimit
@@ -110,6 +111,7 @@ const (
 	Yielding
 	StoreDown
 	TooLarge
+	Undeclared
 )
 
 // A Scope says which other calls must stay behind a call that is held.
