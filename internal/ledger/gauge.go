@@ -2,14 +2,9 @@ package ledger
 
 import "slices"
 
-const (
-	// milli is the scale of a gauge's meters. At 3 calls a minute, a whole call
-	// of rounding would cost 20 seconds.
-	milli = 1000
-	// benefitOfDoubt is the longest that a limit which never refused a call may
-	// stop all calls. One bad header must not stall a job for a day.
-	benefitOfDoubt = minute + 5*second
-)
+// milli is the scale of a gauge's meters. At 3 calls a minute, a whole call of
+// rounding would cost 20 seconds.
+const milli = 1000
 
 // A gauge mirrors a limit that the provider stated.
 //
@@ -104,51 +99,6 @@ func (g *gauge) advance(now int64) {
 // held is what a view charged for a flight on admission.
 func (g *gauge) held(v *view, f *flight) int64 {
 	return min(v.Rule.held(f.Trace.Input, f.Call.Output)[g.Unit], g.N) * milli
-}
-
-// wait returns the time until the call fits with headroom to spare.
-func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) {
-	g.advance(now)
-	r, input := g.rate(), m.Estimate.input(c.Input)
-	for i := range g.Views {
-		v := &g.Views[i]
-		// While replies are coming that can tell the rules apart, obey all likely ones.
-		if i != g.Best && (m.Open == 0 || g.Source != FromHeaders || !v.rivals(&g.Views[g.Best])) {
-			continue
-		}
-		// A call larger than the limit goes when nothing is spent; the provider decides.
-		need := min(v.Rule.held(input, c.Output)[g.Unit]+ahead, g.N) * milli
-		need += int64(min(g.headroom(now, v, m, c), float64(r.N-need)/2))
-		longest = max(longest, v.Meter.wait(r, now, need))
-	}
-	if g.Reset.At != 0 {
-		longest = min(longest, g.Reset.At-now)
-	}
-	if g.Refused == 0 {
-		longest = min(longest, max(max(g.Seen, g.DoubtedAt)+benefitOfDoubt-now, 0))
-	}
-	return longest
-}
-
-// headroom is how far the provider's count may be above a view's.
-func (g *gauge) headroom(now int64, v *view, m *model, c *Call) float64 {
-	room := float64(g.Rounding * milli)
-	if g.Unit != Requests {
-		input, output := m.Estimate.input(c.Input), m.Estimate.output(c.Output)
-		owed := v.Rule.final(input, c.Output, output)[g.Unit] - v.Rule.held(input, c.Output)[g.Unit]
-		room += float64(max(owed, 0) * m.Open * milli)
-		if v.Rule.held(input+input/2+1, c.Output)[g.Unit] > v.Rule.held(input, c.Output)[g.Unit] { // the estimate matters
-			room += m.Estimate.doubt(m.Open+1, m.OpenInput+input) * milli
-		}
-	}
-	if g.Shape.Window { // unlike a bucket, it does not keep what is left unused
-		return room
-	}
-	// Caution about timing is never worth more than a few latencies of refill.
-	refill := float64(g.N*milli) / float64(g.Shape.Per)
-	age := max(int64(m.Latency), (now-g.NewestAt)/historyStep*historyStep) // in steps, or the wait would creep
-	caution := g.Scare + v.surprise(float64(age))
-	return room + refill*float64(jitter) + min(caution, refill*float64(4*(int64(m.Latency)+second)))
 }
 
 func (g *gauge) admit(now int64, f *flight) {

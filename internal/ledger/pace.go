@@ -179,5 +179,5 @@ func (p *pace) plan(spell *pause, accepted uint64, window bool) {
 	p.Rate, p.Next = p.Floor, 0
 	// The first spells say little. The more calls a spell wastes, the longer
 	// until the next is risked.
-	p.Span = max(float64(int64(12)<<min(p.Spells-1, 3)), 30*p.Floor*float64(wasted)/float64(second))
+	p.Span = max(12, 4*p.Floor*float64(wasted)/float64(second)) * float64(int64(1)<<min(p.Spells-1, 3))
 }

@@ -171,24 +171,27 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 		v := &g.Views[i]
 		held := g.held(v, f)
 		least, most := g.bounds(r, held)
-		expected := k.Used[i] + v.Corrected
-		if late {
-			expected = v.Meter.used(g.rate())
+		// The view's count lies between low and high, depending on the timing.
+		then, present := k.Used[i]+v.Corrected, v.Meter.used(g.rate())
+		low, high := then, then
+		switch {
+		case g.Unit == OutputTokens: // it is charged bit by bit, this call's too
+			low, high = min(then, present), max(then, present)+2*m.Estimate.output(f.Call.Output)*milli
+		case late:
+			low, high = present, present
+		case alone: // a surplus is about to be trusted, so it must hold for either
+			low = min(then, present)
 		}
-		shortfall := max(least-expected, 0)
+		shortfall := max(least-high, 0)
 		var surplus int64
 		if calm {
-			surplus = expected - most - int64(crowd*float64(held))
-			if alone { // it is about to be trusted, so it must hold for either timing
-				surplus = min(surplus, v.Meter.used(g.rate())-most)
-			}
-			surplus = max(surplus, 0)
+			surplus = max(low-most-int64(crowd*float64(held)), 0)
 		}
 		if calm && (most < forever || r.Refusing) { // "none left" fits any rule that charges enough
 			misfit[i] = math.Abs(v.Drift + float64(shortfall-surplus))
 		}
-		if r.Refusing && r.Used >= 0 && most < g.rate().N-2*held {
-			v.Score += 2 // by this rule the call would have fitted with ease
+		if r.Refusing && r.Used >= 0 && most/milli+v.Rule.held(f.Trace.Input*3/2, f.Call.Output)[g.Unit] < g.N {
+			v.Score += 2 // by this rule the call would have fitted
 		}
 		if v.Surplus = [...]int64{v.Surplus[1], v.Surplus[2], surplus}; !alone {
 			surplus = slices.Min(v.Surplus[:])
@@ -276,8 +279,7 @@ func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter i
 		}
 		if f.Serial > g.Born {
 			// Someone else may be spending, and will go on doing so during the pause.
-			refill := float64(g.N*milli) / float64(g.Shape.Per)
-			g.Scare += refill * float64(max(int64(m.Latency)/2, second/4, retryAfter))
+			g.Scare += g.refill() * float64(max(int64(m.Latency)/2, second/4, retryAfter))
 		}
 	}
 	g.Refused = f.Trace.Call

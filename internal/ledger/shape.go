@@ -94,7 +94,7 @@ func (s *shape) voteOnReset(r *Reading) {
 }
 
 func (s *shape) voteOnWait(r *Reading, need, wait int64) {
-	short := float64(max(r.Used-r.N, 0) + 2*need + r.N/100)
+	short := float64(max(r.Used-r.N, 0)+min(2*need+r.N/100, r.N)) * 0.99
 	for i := range s.Votes {
 		if float64(wait) > short*float64(s.period(i))/float64(r.N) {
 			s.Votes[i] = max(s.Votes[i]-2, -8)
