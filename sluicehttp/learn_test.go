@@ -48,18 +48,19 @@ func TestUsesTheQuota(t *testing.T) {
 		rows           int
 		share, refused float64
 	}{
-		"tokens in headers":        {dialect: sluicetest.Groq, limits: limits{daily, drained(120_000, sluice.Tokens)}, refund: true, rows: 800, share: 0.985, refused: 0.005},
-		"rule other than expected": {dialect: sluicetest.Groq, limits: limits{daily, drained(120_000, sluice.Tokens)}, charging: sluicetest.LargerOfTwo, rows: 600, share: 0.985, refused: 0.005},
-		"output in headers":        {dialect: sluicetest.Anthropic, limits: limits{drained(90_000, sluice.OutputTokens)}, rows: 1000, share: 0.985, refused: 0.005},
-		"limit only in a refusal":  {dialect: sluicetest.Groq, limits: limits{daily, drained(600, sluice.Requests)}, rows: 800, share: 0.985, refused: 0.01},
-		"fixed minute":             {dialect: sluicetest.Gemini, limits: limits{{N: 300, Per: time.Minute, Fixed: true, Phase: 40 * time.Second}}, rows: 1100, share: 0.97, refused: 0.02},
-		"standard headers":         {dialect: sluicetest.IETF, limits: limits{{N: 100, Per: 10 * time.Second}}, rows: 800, share: 0.96, refused: 0.01},
-		"unstated bucket":          {limits: limits{{N: 25, Burst: 25, Per: time.Second}}, noWait: true, rows: 1000, share: 0.96, refused: 0.03},
-		"unstated window":          {limits: limits{{N: 200, Per: time.Minute}}, noWait: true, rows: 900, share: 0.96, refused: 0.04},
-		"unstated slots":           {limits: limits{{N: 12, Unit: sluice.InFlight}}, noWait: true, rows: 800, share: 0.96, refused: 0.02},
-		"declared too high":        {limits: limits{{N: 10, Burst: 10, Per: time.Second}}, noWait: true, declared: []string{"30/s"}, rows: 1000, share: 0.96, refused: 0.06},
-		"declared tokens refunded": {limits: limits{{N: 6000, Burst: 6000, Unit: sluice.Tokens, Per: time.Second}}, charging: sluicetest.PromptPlusCap, refund: true, declared: []string{"6000 tokens/s burst 6000"}, rows: 1500, share: 0.95, refused: 0.005},
-		"declared tokens kept":     {limits: limits{{N: 6000, Burst: 6000, Unit: sluice.Tokens, Per: time.Second}}, charging: sluicetest.PromptPlusCap, noWait: true, declared: []string{"6000 tokens/s burst 6000"}, rows: 1000, share: 0.95, refused: 0.02},
+		"tokens in headers":             {dialect: sluicetest.Groq, limits: limits{daily, drained(120_000, sluice.Tokens)}, refund: true, rows: 800, share: 0.985, refused: 0.005},
+		"rule other than expected":      {dialect: sluicetest.Groq, limits: limits{daily, drained(120_000, sluice.Tokens)}, charging: sluicetest.LargerOfTwo, rows: 600, share: 0.985, refused: 0.005},
+		"output in headers":             {dialect: sluicetest.Anthropic, limits: limits{drained(90_000, sluice.OutputTokens)}, rows: 1000, share: 0.985, refused: 0.005},
+		"limit only in a refusal":       {dialect: sluicetest.Groq, limits: limits{daily, drained(600, sluice.Requests)}, rows: 800, share: 0.985, refused: 0.01},
+		"fixed minute":                  {dialect: sluicetest.Gemini, limits: limits{{N: 300, Per: time.Minute, Fixed: true, Phase: 40 * time.Second}}, rows: 1100, share: 0.97, refused: 0.02},
+		"standard headers":              {dialect: sluicetest.IETF, limits: limits{{N: 100, Per: 10 * time.Second}}, rows: 800, share: 0.96, refused: 0.01},
+		"minute enforced by the second": {dialect: sluicetest.OpenAI, limits: limits{{N: 600, Burst: 12, Per: time.Minute}}, rows: 600, share: 0.95, refused: 0.04},
+		"unstated bucket":               {limits: limits{{N: 25, Burst: 25, Per: time.Second}}, noWait: true, rows: 1000, share: 0.96, refused: 0.03},
+		"unstated window":               {limits: limits{{N: 200, Per: time.Minute}}, noWait: true, rows: 900, share: 0.96, refused: 0.04},
+		"unstated slots":                {limits: limits{{N: 12, Unit: sluice.InFlight}}, noWait: true, rows: 800, share: 0.96, refused: 0.02},
+		"declared too high":             {limits: limits{{N: 10, Burst: 10, Per: time.Second}}, noWait: true, declared: []string{"30/s"}, rows: 1000, share: 0.96, refused: 0.06},
+		"declared tokens refunded":      {limits: limits{{N: 6000, Burst: 6000, Unit: sluice.Tokens, Per: time.Second}}, charging: sluicetest.PromptPlusCap, refund: true, declared: []string{"6000 tokens/s burst 6000"}, rows: 1500, share: 0.95, refused: 0.005},
+		"declared tokens kept":          {limits: limits{{N: 6000, Burst: 6000, Unit: sluice.Tokens, Per: time.Second}}, charging: sluicetest.PromptPlusCap, noWait: true, declared: []string{"6000 tokens/s burst 6000"}, rows: 1000, share: 0.95, refused: 0.02},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

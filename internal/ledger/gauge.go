@@ -69,9 +69,17 @@ func (g *gauge) expires() int64 { return g.Seen + max(learnedLife, g.Shape.Per) 
 func (g *gauge) limit(model string) Limit {
 	l := Limit{Rate: Rate{N: g.N, Per: g.Shape.Per}, Unit: g.Unit, Model: model}
 	if !g.Shape.Window {
-		l.Burst = g.N
+		l.Burst = g.holds()
 	}
 	return l
+}
+
+// holds is the most that can be spent at once.
+func (g *gauge) holds() int64 {
+	if g.Shape.Sliced && !g.Shape.Window {
+		return max(g.Shape.Most, 1)
+	}
+	return g.N
 }
 
 // rate is the limit in the scale of the gauge's meters.
@@ -92,6 +100,10 @@ func (g *gauge) advance(now int64) {
 		g.Views[i].Meter.advance(r, now)
 		if upTo != 0 {
 			g.Views[i].Meter.expire(upTo)
+		}
+		if m := &g.Views[i].Meter; g.holds() < g.N {
+			floor := mul((g.N-g.holds())*milli, r.Per)
+			m.Debt = floor.plus(m.Debt.minus(floor))
 		}
 	}
 }

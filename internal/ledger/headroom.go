@@ -16,13 +16,14 @@ func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) 
 			continue
 		}
 		// A call larger than the limit goes when nothing is spent; the provider decides.
-		need := min(v.Rule.held(input, c.Output)[g.Unit]+ahead, g.N) * milli
+		need := min(v.Rule.held(input, c.Output)[g.Unit]+ahead, g.holds()) * milli
+		spare := float64(g.holds()*milli - need)
 		owed := g.owed(v, m, c)
-		if owed > float64(r.N-need) {
+		if owed > spare {
 			return onEvent
 		}
 		// What is owed is not yet spent, so it is headroom too.
-		need += int64(max(owed, min(g.headroom(now, v, m, c), float64(r.N-need)/2)))
+		need += int64(max(owed, min(g.headroom(now, v, m, c), spare/2)))
 		longest = max(longest, v.Meter.wait(r, now, need))
 	}
 	if g.Reset.At != 0 {

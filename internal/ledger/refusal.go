@@ -8,6 +8,7 @@ func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cau
 	m.Pause.Limit = Limit{}
 	if cause != nil {
 		m.Pause.Limit, m.Pause.Source = cause.limit(f.Call.Model), cause.Source
+		m.Pace.slowTo(max(2*m.sustainable(cause, &f.Call), firstRate)) // so that being wrong again costs few calls
 	}
 	news, declared := f.Trace.Call > m.Pause.Cut, l.declaredRate(f)
 	if m.Pause.refused(now, f, m.Calls) {

@@ -57,7 +57,12 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 			continue
 		}
 		wait := g.leastWait(m, f, &r, fb.RetryAfter)
-		if g.reshape(&r, need, wait) || r.Refusing && g.Reset.disproved() {
+		restart := g.reshape(&r, need, wait)
+		if r.Refusing && g.Reset.disproved() { // so it is no fixed window
+			g.Shape.slice(&r, need, fb.RetryAfter)
+			restart = true
+		}
+		if restart {
 			g.start(now, m, &r, l.flightsFrom(f.Call.Model, f.Serial))
 		} else {
 			g.observe(now, m, f, &r)
@@ -112,5 +117,7 @@ func (m *model) accepted(now int64, f *flight) {
 	// A limit that stopped all calls and was not confirmed by this one was junk.
 	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool { return g.Doubted == f.Serial && g.Seen < now })
 
-	m.Pace.hasten(m.brisk(&f.Call))
+	if now > m.Pause.Latest+10*second {
+		m.Pace.hasten(m.brisk(&f.Call))
+	}
 }

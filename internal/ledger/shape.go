@@ -1,5 +1,7 @@
 package ledger
 
+import "cmp"
+
 // periods are the round spans that limits are counted over.
 var periods = [...]int64{
 	second, 2 * second, 3 * second, 5 * second, 10 * second, 15 * second, 20 * second, 30 * second,
@@ -32,6 +34,10 @@ type shape struct {
 	Votes [1 + len(periods)]int8
 	// Longest is the longest wait seen, which a window's period cannot be below.
 	Longest int64
+	// Sliced is set for a bucket that holds less than its limit, as when 600 a
+	// minute is enforced as 10 a second. Most is the most that it was seen to hold.
+	Sliced bool
+	Most   int64
 }
 
 func (s *shape) period(i int) int64 {
@@ -48,7 +54,10 @@ func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
 		*s = shape{Stated: r.Per, Assumed: r.Assumed}
 	}
 	s.Assumed = s.Assumed && r.Assumed
-	if !s.Assumed && r.Used > 2 && r.Reset <= r.Per/r.N+r.Resolution {
+	if r.Used >= 0 {
+		s.Most = min(max(s.Most, r.N-r.Used+need), r.N)
+	}
+	if s.Sliced || !s.Assumed && r.Used > 2 && r.Reset <= r.Per/r.N+r.Resolution {
 		r.Reset = 0 // some servers give the time until there is more, not all
 	}
 	s.Longest = max(s.Longest, r.Reset-r.Resolution, wait)
@@ -72,6 +81,16 @@ func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
 			s.Per = roundUp(s.Longest)
 		}
 	}
+}
+
+// slice takes a supposed window for a small bucket if a refusal's wait is as
+// short as a bucket's.
+func (s *shape) slice(r *Reading, need, retryAfter int64) {
+	wait := cmp.Or(r.Wait, retryAfter-second+1)
+	if !s.Window || s.Most > r.N/2 || wait <= 0 || wait > mul(min(2*need, r.N), s.Stated).ceil(r.N) {
+		return
+	}
+	*s = shape{Stated: s.Stated, Per: s.Stated, Assumed: s.Assumed, Sliced: true, Most: s.Most, Votes: [len(s.Votes)]int8{1}}
 }
 
 func (s *shape) voteOnReset(r *Reading) {
