@@ -12,7 +12,7 @@ type Row struct {
 	// Line says where the row came from. It is only reported.
 	Line int
 	// Data is stored, and handed to the function and back with the result.
-	// The job may hold on to it until Load returns.
+	// It must not change until Load returns.
 	Data []byte
 	// Request is everything that shapes the answer, such as the model and the
 	// prompt. Only its hash is stored. If it is nil, Data is used.
@@ -23,7 +23,7 @@ type Row struct {
 
 // An Input is the argument of [Job.Load]. Only Rows is required.
 type Input struct {
-	// Rows is read once, to its end or its first error.
+	// Rows is read once, on another goroutine, to its end or its first error.
 	Rows iter.Seq2[Row, error]
 	// Version identifies the rows, as a hash of their file does. If it is set
 	// and nothing has changed since the last load, Rows is not read.
@@ -86,22 +86,34 @@ func (j *Job) Load(in Input) error {
 	})
 }
 
-func (in *Input) addRows(l *journal.Loader) error {
+// A keyedRow is a Row whose request was hashed.
+type keyedRow struct {
+	Row
+	key journal.Key
+}
+
+func (in *Input) keyedRows(yield func(keyedRow, error) bool) {
 	for row, err := range in.Rows {
-		if err != nil {
-			return err
+		if row.Request == nil {
+			row.Request = row.Data
 		}
-		if row.Skip {
+		key := journal.KeyOf(row.Request)
+		if row.Request = nil; !yield(keyedRow{row, key}, err) {
+			return
+		}
+	}
+}
+
+func (in *Input) addRows(l *journal.Loader) error {
+	for row, err := range ahead(in.keyedRows, func(r keyedRow) int { return len(r.Data) }) {
+		switch {
+		case err != nil:
+		case row.Skip:
 			err = l.Skip(row.Line, row.Data)
-		} else {
-			if row.Request == nil {
-				row.Request = row.Data
-			}
-			key := journal.KeyOf(row.Request)
-			if in.KeepDuplicates {
-				key = l.Distinct(key)
-			}
-			err = l.Add(row.Line, row.Data, key)
+		case in.KeepDuplicates:
+			err = l.Add(row.Line, row.Data, l.Distinct(row.key))
+		default:
+			err = l.Add(row.Line, row.Data, row.key)
 		}
 		if err != nil {
 			return err

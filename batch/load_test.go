@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"pgregory.net/rapid"
 
@@ -96,6 +97,18 @@ func TestAnUnchangedInputIsNotReadAgain(t *testing.T) {
 	if got := audit(t, job, texts).Description; got != "later" {
 		t.Errorf("the description is %q", got)
 	}
+}
+
+func TestLeavingResultsEarlyEndsTheRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // it fails if a goroutine is left
+		job, _ := newJob(t, numbered(2000))
+		for r, err := range job.Results() {
+			if must(t, err); r.Position == 300 {
+				return
+			}
+		}
+		t.Error("there is no result 300")
+	})
 }
 
 func TestAJobHasOneOwnerAndAnyNumberOfReaders(t *testing.T) {

@@ -32,7 +32,7 @@ type Result struct {
 
 // Results lists all rows in input order, as of one moment.
 func (j *Job) Results() iter.Seq2[Result, error] {
-	return results(j.journal.Rows())
+	return ahead(results(j.journal.Rows()), func(r Result) int { return len(r.Data) + len(r.Output) })
 }
 
 // Changes lists, in no set order, the results that may differ from what they

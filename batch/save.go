@@ -8,7 +8,7 @@ import (
 
 // commitGap is the rest between two commits. It lets a busy run share each
 // sync among many outcomes, and delays none by much.
-const commitGap = 20 * time.Millisecond
+const commitGap = 40 * time.Millisecond
 
 // record queues the outcome of c's attempt for the journal.
 func (r *run) record(c *Call, outcome journal.Call) {

@@ -63,9 +63,11 @@ func (r batchRig) input(rows int) (name string) {
 
 var peakMemory = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
-// sluice returns a command's time and its peak memory. The kernel's figure for
-// a child that has ended would include this process's memory.
-func (r batchRig) sluice(args ...string) (seconds, megabytes float64) {
+type batchCost struct{ seconds, cpu, megabytes float64 }
+
+// sluice runs a command. It samples the peak memory, because the kernel's figure
+// for a child that has ended would include this process's.
+func (r batchRig) sluice(args ...string) (c batchCost) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(filepath.Join(r.dir, "sluice"), args...)
 	cmd.Dir, cmd.Stderr, cmd.Env = r.dir, &stderr, []string{"HOME=" + r.dir, "OPENAI_API_KEY=k"}
@@ -80,18 +82,19 @@ func (r batchRig) sluice(args ...string) (seconds, megabytes float64) {
 			if err != nil {
 				r.b.Fatalf("%v\n%s", err, &stderr)
 			}
-			return time.Since(start).Seconds(), megabytes
+			c.seconds, c.cpu = time.Since(start).Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+			return c
 		case <-time.After(50 * time.Millisecond):
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
 			if m := peakMemory.FindSubmatch(status); m != nil {
 				kB, _ := strconv.ParseFloat(string(m[1]), 64)
-				megabytes = kB * 1024 / 1e6
+				c.megabytes = kB * 1024 / 1e6
 			}
 		}
 	}
 }
 
-func (r batchRig) run(input, out string) (seconds, megabytes float64) {
+func (r batchRig) run(input, out string) batchCost {
 	return r.sluice("run", input, "--provider", "openai", "--base-url", r.url, "--model", "m", "--prompt", "{{text}}", "--out", out)
 }
 
@@ -128,8 +131,7 @@ func BenchmarkBatchOverhead(b *testing.B) {
 	var bare, ours float64
 	for i := 0; b.Loop(); i++ {
 		bare += r.bareLoop(rows)
-		seconds, _ := r.run(input, fmt.Sprint(i, ".jsonl"))
-		ours += seconds
+		ours += r.run(input, fmt.Sprint(i, ".jsonl")).seconds
 	}
 	b.ReportMetric(ours/bare, "x-bare-time")
 	b.ReportMetric(float64(rows*b.N)/ours, "rows/s")
@@ -147,18 +149,17 @@ func BenchmarkBatchMillionRows(b *testing.B) {
 			small, large := r.input(100_000), r.input(1_000_000)
 			for i := 0; b.Loop(); i++ {
 				out := fmt.Sprint(i, ".", format)
-				tenth, _ := r.run(small, "small"+out)
-				whole, memory := r.run(large, out)
-				resume, _ := r.run(large, out)
-				status, _ := r.sluice("status", out)
-				export, _ := r.sluice("export", out)
+				tenth, whole, resume := r.run(small, "small"+out), r.run(large, out), r.run(large, out)
+				perRow := whole.seconds / tenth.seconds / 10
 				for unit, value := range map[string]float64{
-					"rows/s": 1e6 / whole, "x-time-per-row": whole / tenth / 10, "MB": memory, "resume-s": resume, "status-s": status, "export-s": export,
+					"rows/s": 1e6 / whole.seconds, "x-time-per-row": perRow, "x-cpu-per-row": whole.cpu / tenth.cpu / 10, "MB": whole.megabytes,
+					"resume-s": resume.seconds, "status-s": r.sluice("status", out).seconds, "export-s": r.sluice("export", out).seconds,
 				} {
 					b.ReportMetric(value, unit)
 				}
-				if memory > 150 || whole > 11.5*tenth || resume > 10 {
-					b.Errorf("%.0f MB, %.2f times the time per row, resumed in %.1f s; want at most 150, 1.15 and 10", memory, whole/tenth/10, resume)
+				if whole.megabytes > 150 || perRow > 1.15 || resume.seconds > 10 {
+					b.Errorf("%.0f MB, %.2f times the time per row (%.2f times the CPU), resumed in %.1f s; want at most 150, 1.15 and 10",
+						whole.megabytes, perRow, whole.cpu/tenth.cpu/10, resume.seconds)
 				}
 			}
 		})

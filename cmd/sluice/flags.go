@@ -94,7 +94,7 @@ func (f storeFlag) open() (store sluice.Store, done func() error, err error) {
 		if err != nil {
 			return nil, nil, noFileStore(err)
 		}
-		return files, func() error { return nil }, nil
+		return files, files.Close, nil
 	case strings.Contains(string(f), "://"):
 		redis, err := redisstore.Open(string(f))
 		if err != nil {

@@ -62,17 +62,18 @@ func (m *meter) read(now time.Time) (f frame, running bool) {
 	}
 	rate := float64(max(0, f.done-m.history[0].done)) / now.Sub(m.history[0].at).Seconds()
 	f.pace = fmt.Sprintf("%.1f rows/s", rate)
-	if rate > 0 {
-		f.pace += ", " + roughly(seconds(float64(p.Pending)/rate)) + " left"
-	}
 	quota := m.transport.Snapshots()
-	if tightest, known := tightestLimit(quota); known {
-		f.pace += fmt.Sprintf(", %.0f%% of the quota", 100*tightest.Share)
-	}
 	for _, account := range quota {
 		if account.Hold.Cause != sluice.NotHeld {
 			f.hold = account.Hold
 		}
+	}
+	// The recent rate says nothing about a hold that outlasts it.
+	if rate > 0 && f.hold.Wait < rateSpan {
+		f.pace += ", " + roughly(seconds(float64(p.Pending)/rate)) + " left"
+	}
+	if tightest, known := tightestLimit(quota); known {
+		f.pace += fmt.Sprintf(", %.0f%% of the quota", 100*tightest.Share)
 	}
 	return f, true
 }
@@ -85,7 +86,7 @@ func (f frame) holdText(now time.Time) string {
 		hold.Limit.Burst = 0
 	}
 	if hold.Wait >= longPause {
-		return fmt.Sprintf("%v (until %s)", hold, now.Add(hold.Wait).Format(time.TimeOnly))
+		return fmt.Sprintf("%v (until %s)", hold, now.Add(hold.Wait).Format("Mon 15:04:05"))
 	}
 	return hold.String()
 }

@@ -111,8 +111,7 @@ func (a *Asker) unanswered(ctx context.Context, err error) error {
 }
 
 func (a *Asker) read(call provider.Call, resp *http.Response, body []byte) (batch.Answer, error) {
-	reply := call.Read(resp.StatusCode, resp.Header, body, time.Now())
-	if reply.Class != provider.Answered {
+	if reply := call.Read(resp.StatusCode, resp.Header, body, time.Now()); reply.Class != provider.Answered {
 		return batch.Answer{Usage: reply.Usage}, a.rejection(resp, body, reply)
 	}
 	got := call.Answer(body)

@@ -45,7 +45,8 @@ func Open(path string, create bool) (*Journal, error) {
 		}
 		mode = "rw"
 	}
-	writer, err := OpenDB(path, mode)
+	// Otherwise each commit would make a temporary file, to undo statements with.
+	writer, err := OpenDB(path, mode, "temp_store(MEMORY)")
 	if err != nil {
 		return nil, err
 	}
@@ -67,17 +68,17 @@ func Open(path string, create bool) (*Journal, error) {
 
 // OpenDB returns one durable connection to the SQLite file at path. The mode
 // is SQLite's: rw, or rwc to create the file.
-func OpenDB(path, mode string) (*sql.DB, error) {
+func OpenDB(path, mode string, pragmas ...string) (*sql.DB, error) {
 	abs, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	query := url.Values{"mode": {mode}, "_txlock": {"immediate"}, "_pragma": {
+	query := url.Values{"mode": {mode}, "_txlock": {"immediate"}, "_pragma": append(pragmas,
 		"busy_timeout(30000)",
 		"page_size(16384)",
 		"synchronous(FULL)",
 		"journal_size_limit(67108864)", // give back the space that a large load took
-	}}
+	)}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(abs), "/"), RawQuery: query.Encode()}
 	db, err := sql.Open("sqlite", uri.String())
 	if err == nil {
