@@ -75,13 +75,14 @@ func (l *Limiter) admit(ctx context.Context, now int64, r *Request, v verb) (per
 }
 
 func (l *Limiter) enqueue(t *ticket) {
-	if h := l.ledger.Oversize(l.limits, &t.call); l.closed {
+	switch h := l.ledger.Oversize(l.limits, &t.call); {
+	case l.closed:
 		l.finish(t, ErrClosed)
-	} else if h.Cause == ledger.TooLarge {
+	case h.Cause == ledger.TooLarge:
 		l.finish(t, tooLarge(&h))
-	} else if l.shared != nil && t.verb == try {
+	case l.shared != nil && t.verb == try:
 		l.tryShared(t)
-	} else {
+	default:
 		l.queue.Push(&t.place)
 		l.dispatch()
 	}

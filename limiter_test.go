@@ -218,8 +218,10 @@ func TestUserAtTheirLimitHoldsUpNobody(t *testing.T) {
 		for _, user := range []string{"B", "C", "D"} {
 			others.wait(ctx, lim, 2, sluice.Request{User: user})
 		}
-		if e := (sluice.Request{User: "E"}); !lim.Allow(e) || !lim.Allow(e) || lim.Allow(sluice.Request{User: "F"}) {
-			t.Error("Allow should admit E twice, and then nobody")
+		for _, user := range []string{"E", "E", "F"} {
+			if got := lim.Allow(sluice.Request{User: user}); got != (user == "E") {
+				t.Errorf("Allow for %s: %v", user, got)
+			}
 		}
 		greedy.want(t, 0, 0)
 		others.want(t, every(6, 0, 0)...)

@@ -98,7 +98,7 @@ func (s *accounts) sweep(t *Transport) {
 	s.swept = time.Now()
 	for name, a := range s.byName {
 		if a.calls.Load() == 0 && time.Since(time.Unix(a.used.Load(), 0)) > accountLife && a.forgettable(t.Store != nil) {
-			go a.limiter.Close() //nolint:errcheck // it has nothing left to write
+			go a.limiter.Close() // it has nothing left to write
 			delete(s.byName, name)
 			s.byKey = nil
 		}

@@ -2,7 +2,6 @@ package sluicehttp_test
 
 import (
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -28,7 +27,8 @@ func ExampleTransport() {
 	resp, err := client.Post(server.URL+"/v1/chat/completions", "application/json",
 		strings.NewReader(`{"model":"m","max_tokens":100,"messages":[{"role":"user","content":"Hello"}]}`))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer resp.Body.Close()
 

@@ -12,7 +12,7 @@ func (g *gauge) wait(now int64, m *model, c *Call, ahead int64) (longest int64) 
 	undecided := m.Open > 0 && g.Source == FromHeaders && g.Unit == Tokens
 	for i := range g.Views {
 		v := &g.Views[i]
-		if i != g.Best && !(undecided && v.rivals(&g.Views[g.Best])) {
+		if obeyed := i == g.Best || undecided && v.rivals(&g.Views[g.Best]); !obeyed {
 			continue
 		}
 		// A call larger than the limit goes when nothing is spent; the provider decides.

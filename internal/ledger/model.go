@@ -129,7 +129,7 @@ func (m *model) sustainable(g *gauge, c *Call) float64 {
 func (m *model) brisk(c *Call) float64 {
 	rate, stated := float64(topRate), false
 	for _, g := range m.Gauges {
-		if g.Shape.Per <= minute && !(g.Shape.Window && g.Shape.Assumed && g.Shape.Longest < second/2) { // or its period is a guess
+		if guessed := g.Shape.Window && g.Shape.Assumed && g.Shape.Longest < second/2; !guessed && g.Shape.Per <= minute {
 			rate, stated = min(rate, m.sustainable(g, c)), stated || g.Unit == Requests
 		}
 	}

@@ -24,6 +24,8 @@ type pace struct {
 	Rate float64
 	// Next is when the next call is due.
 	Next int64
+	// Saved is when the present burst must be over.
+	Saved int64
 	// Gap is the recent time between calls, and Last the time of the last one.
 	Gap  float64
 	Last int64
@@ -89,7 +91,10 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	if interval > 4*millisecond {
 		credit = 0
 	}
-	if !p.Probing {
+	if !p.Probing && (now > p.Next+second/4 || now < p.Saved) { // a burst is earned by rest, not by lateness
+		if now >= p.Saved {
+			p.Saved = now + jitter
+		}
 		credit = max(credit, (firstBurst-1)*interval)
 	}
 	p.Next = min(max(p.Next, now-credit), now) + interval

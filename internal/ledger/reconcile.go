@@ -92,6 +92,10 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 		g.Views[i].Rule = rule
 	}
 	f, rate := flights[0], g.rate()
+	read := f.Sent
+	if f.Trace.Void { // a refusal comes back at once, so the later date costs nothing
+		read = now
+	}
 	m.GaugeIDs++ // earlier marks mean nothing now
 	g.ID, g.Born, g.Newest, g.NewestAt = m.GaugeIDs, flights[len(flights)-1].Serial, f.Serial, f.Sent
 	g.Reset.At, g.Doubted, g.Timing = 0, 0, timing{}
@@ -111,8 +115,8 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 			v.Meter = m.History.window(rate, now, g.Unit, v.Rule, milli)
 			g.topUp(now, v, f, r, least, flights[1:])
 		} else {
-			v.Meter.Last = f.Sent
-			v.Meter.charge(rate, f.Sent, most)
+			v.Meter.Last = read
+			v.Meter.charge(rate, read, most)
 		}
 	}
 	g.elect()
@@ -125,7 +129,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	if !g.Shape.Window {
 		for _, later := range flights[1:] {
 			if !later.Trace.Void {
-				g.charge(max(later.Sent, f.Sent), later)
+				g.charge(max(later.Sent, read), later)
 			}
 		}
 	}
@@ -277,9 +281,11 @@ func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter i
 		if g.Strikes++; f.Trace.Call > g.Refused+strikeSpan {
 			g.Strikes = 1
 		}
-		if f.Serial > g.Born {
-			// Someone else may be spending, and will go on doing so during the pause.
-			g.Scare += g.refill() * float64(max(int64(m.Latency)/2, second/4, retryAfter))
+		if span := max(int64(m.Latency)/2, second/4); f.Serial > g.Born {
+			if g.Source == FromHeaders { // someone else may be spending, also during the pause
+				span = max(span, retryAfter)
+			}
+			g.Scare += g.refill() * float64(span)
 		}
 	}
 	g.Refused = f.Trace.Call

@@ -8,7 +8,7 @@ func (l *Ledger) Spend(now, input, output int64) bool {
 	cost := &amounts{1, input + output, input, output} // amountsOf would copy it, which takes 6 ns
 	for i, q := range l.Quotas {
 		r, m, need := &q.Limit.Rate, &q.Meter, cost[q.Limit.Unit]
-		if !(r.isBucket() && m.draw(r, now, need) || r.isWindow() && m.enter(r, now, need)) {
+		if ok := r.isBucket() && m.draw(r, now, need) || r.isWindow() && m.enter(r, now, need); !ok {
 			l.unspend(now, l.Quotas[:i], cost)
 			return false
 		}
