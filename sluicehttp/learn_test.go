@@ -37,6 +37,22 @@ func TestWindowCountsACallFromWhenItLeaves(t *testing.T) {
 	})
 }
 
+func TestSlowConnectionsDoNotMisleadTheLedger(t *testing.T) {
+	for _, limit := range []sluicetest.Limit{drained(1200, sluice.Requests), drained(300_000, sluice.Tokens)} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, typical(sluicetest.Groq, limit))
+			var calls atomic.Int64
+			r.transport.Base = roundTripper(func(req *http.Request) (*http.Response, error) {
+				if calls.Add(1)%3 == 0 {
+					time.Sleep(400 * time.Millisecond)
+				}
+				return r.provider.RoundTrip(req)
+			})
+			r.score(1500, 0.975, 0.02)
+		})
+	}
+}
+
 func TestUsesTheQuota(t *testing.T) {
 	daily := sluicetest.Limit{N: 100_000, Burst: 100_000, Per: day}
 	for name, c := range map[string]struct {

@@ -23,7 +23,7 @@ type gauge struct {
 	Views []view
 	Best  int
 	// Born is the serial of the last call admitted before the gauge existed,
-	// and Newest that of the latest call whose reading was used.
+	// and Newest that of the call, sent at NewestAt, whose reading was used last.
 	Born, Newest uint64
 	NewestAt     int64
 	Rounding     int64
@@ -149,13 +149,19 @@ func (g *gauge) charge(now int64, f *flight) {
 	f.Trace.Marks = append(slices.DeleteFunc(f.Trace.Marks, func(k mark) bool { return k.Gauge == g.ID }), k)
 }
 
+// sent notes that a flight has only now left. Its reading will show this moment.
 func (g *gauge) sent(now int64, f *flight) {
-	if g.Shape.Window && g.markOf(f) != nil {
-		g.advance(now)
-		for i := range g.Views {
-			v := &g.Views[i]
+	k := g.markOf(f)
+	if k == nil {
+		return
+	}
+	g.advance(now)
+	for i := range g.Views {
+		v := &g.Views[i]
+		if g.Shape.Window {
 			v.Meter.redate(g.rate(), now, f.Sent, g.held(v, f))
 		}
+		k.Used[i] = v.Meter.used(g.rate()) - v.Corrected
 	}
 }
 

@@ -140,6 +140,8 @@ func (m *model) brisk(c *Call) float64 {
 }
 
 func (m *model) sent(now int64, f *flight) {
+	m.Pace.Lag = max(m.Pace.Lag, min(now-f.At, second))
+	f.Trace.Crowd = m.Pace.crowd(now)
 	for _, g := range m.Gauges {
 		g.sent(now, f)
 	}

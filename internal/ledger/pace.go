@@ -29,8 +29,10 @@ type pace struct {
 	// Gap is the recent time between calls, and Last the time of the last one.
 	Gap  float64
 	Last int64
-	// Crowd is a count of calls that fades within the jitter.
+	// Crowd is a count of calls that fades as they arrive. Lag is the longest
+	// that a recent call took to leave.
 	Crowd float64
+	Lag   int64
 
 	Probing bool
 	Spells  int64
@@ -71,7 +73,7 @@ func (p *pace) limit(model string) Limit {
 
 // crowd is about how many calls have left but may not have arrived.
 func (p *pace) crowd(now int64) float64 {
-	return p.Crowd * max(0, 1-float64(now-p.Last)/float64(jitter))
+	return p.Crowd * max(0, 1-float64(now-p.Last)/float64(jitter+p.Lag))
 }
 
 // admit counts a call, and returns how many left just before it. The ramp
@@ -84,7 +86,7 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 	if p.Last != 0 {
 		p.Gap += (min(elapsed, 2*max(p.Gap, float64(interval))) - p.Gap) / 4
 	}
-	p.Crowd, p.Last = crowd+1, now
+	p.Crowd, p.Last, p.Lag = crowd+1, now, int64(float64(p.Lag)*fade(now-p.Last, second))
 
 	// Timers are late, so fast calls may catch up a little.
 	credit := min(2*millisecond, 32*interval)

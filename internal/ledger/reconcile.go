@@ -128,7 +128,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	g.Tally = tally{Since: f.Sent, Room: (best.Meter.room(rate) + own) / milli, Spent: float64(own) / milli}
 	if !g.Shape.Window {
 		for _, later := range flights[1:] {
-			if !later.Trace.Void {
+			if !later.Trace.Void && later.Sent > f.Sent-jitter { // or it overtook the call that was read
 				g.charge(max(later.Sent, read), later)
 			}
 		}
@@ -164,11 +164,11 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 	at, crowd, calm := f.Sent, f.Trace.Crowd, now < k.Calm
 	if late {
 		at, crowd = now, m.Pace.crowd(now)
-	} else if f.Serial < g.Newest {
+	} else if f.Sent < g.NewestAt || f.Sent == g.NewestAt && f.Serial < g.Newest {
 		return
 	}
 	elapsed, life := max(at-g.NewestAt, 0), max(2*int64(m.Latency), second)
-	g.Newest, g.NewestAt = max(g.Newest, f.Serial), at
+	g.Newest, g.NewestAt = f.Serial, at
 	alone := f.Trace.Open == 1 && f.Trace.Call == m.Calls
 	var misfit [len(rules)]float64
 	for i := range g.Views {
