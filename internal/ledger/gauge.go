@@ -152,10 +152,12 @@ func (g *gauge) charge(now int64, f *flight) {
 // sent notes that a flight has only now left. Its reading will show this moment.
 func (g *gauge) sent(now int64, f *flight) {
 	k := g.markOf(f)
-	if k == nil {
+	if g.advance(now); k == nil {
+		if !g.Shape.Window && !f.Trace.Void { // the reading that made the gauge did not have it
+			g.charge(now, f)
+		}
 		return
 	}
-	g.advance(now)
 	for i := range g.Views {
 		v := &g.Views[i]
 		if g.Shape.Window {
