@@ -100,18 +100,6 @@ func BenchmarkDecision(b *testing.B) {
 	})
 }
 
-func BenchmarkAcquireAndSettle(b *testing.B) {
-	lim := newLimiter(b, ample(sluice.Requests, plenty), ample(sluice.Tokens, 0))
-	b.ReportAllocs()
-	for b.Loop() {
-		permit, err := lim.Acquire(context.Background(), sluice.Request{Input: 120, Output: 800})
-		if err != nil {
-			b.Fatal(err)
-		}
-		permit.Settle(sluice.Usage{Input: 120, Output: 80})
-	}
-}
-
 // BenchmarkHalfCancel queues 100,000 waiters, cancels every other one, and
 // measures the rate at which the rest are admitted.
 func BenchmarkHalfCancel(b *testing.B) {
