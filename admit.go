@@ -197,7 +197,7 @@ func (l *Limiter) submit(op *ledger.Op) {
 	case l.closed:
 		return
 	case l.shared != nil:
-		l.shared.outbox = append(l.shared.outbox, *op)
+		l.shared.post(l.now(), op)
 	default:
 		l.empty.clear()
 		if l.ledger.Apply(l.now(), l.member, op); l.queue.Len() == 0 {

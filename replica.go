@@ -31,10 +31,13 @@ type replica struct {
 	// failure is why the last exchange failed; they have failed since failedAt.
 	failure  error
 	failedAt int64
-	incoming ledger.Record
+	// These are reused from round to round.
+	incoming   ledger.Record
+	ops, spare []ledger.Op
 
 	// What the next record carries: changes, Allow calls, and a batch of waiters.
 	outbox []ledger.Op
+	sendBy int64
 	tries  []*ticket
 	batch  int
 	// listeners hear how the next exchange ends.

@@ -3,6 +3,7 @@ package sluice
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -18,7 +19,20 @@ const (
 	maxBatch = 1024
 	// minRecheck is how soon a waiter asks whether another process has freed quota.
 	minRecheck = int64(25 * time.Millisecond)
+	// linger is how long routine news waits to share a round with the next call.
+	linger = int64(time.Millisecond)
 )
+
+// post puts a change in the next record.
+func (r *replica) post(now int64, op *ledger.Op) {
+	if len(r.outbox) == 0 {
+		r.sendBy = now + linger
+	}
+	if routine := op.Kind == ledger.OpEnd || op.Kind == ledger.OpReport && op.Feedback.Outcome == ledger.Accepted; !routine {
+		r.sendBy = now
+	}
+	r.outbox = append(r.outbox, *op)
+}
 
 // kick makes sure that a round follows, if there is anything to do.
 func (l *Limiter) kick() {
@@ -35,7 +49,7 @@ func (l *Limiter) pending(now int64) bool {
 	if r.failure != nil { // wait for the timer
 		return r.due && (!l.closed || len(r.listeners) > 0)
 	}
-	if r.due || len(r.outbox)+len(r.tries) > 0 {
+	if r.due || len(r.tries) > 0 || len(r.outbox) > 0 && (now >= r.sendBy || l.queue.Len() > 0) {
 		return true
 	}
 	w := l.queue.Next(now)
@@ -47,6 +61,10 @@ func (l *Limiter) runRounds() {
 	defer l.mu.Unlock()
 	for l.pending(l.now()) {
 		l.round()
+		// On a busy processor, let the callers just woken ask again, to share the next round.
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
 	}
 	l.shared.running = false
 	l.armShared()
@@ -64,6 +82,9 @@ func (l *Limiter) armShared() {
 		at = l.queue.WakeAt()
 		if r.blocked != nil && r.blocked.place.Queued() {
 			at = min(at, r.blockedTo)
+		}
+		if len(r.outbox) > 0 {
+			at = min(at, r.sendBy)
 		}
 		if r.open > 0 {
 			at = min(at, r.heardAt+ledger.Heartbeat)
@@ -94,7 +115,7 @@ func (l *Limiter) tryShared(t *ticket) {
 func (l *Limiter) round() {
 	r := l.shared
 	changes, tickets, listeners := r.outbox, r.tries, r.listeners
-	r.outbox, r.tries, r.listeners, r.due, r.blocked = nil, nil, nil, false, nil
+	r.outbox, r.tries, r.listeners, r.due, r.blocked = r.spare[:0], nil, nil, false, nil
 	// After a failure, ask for nothing until the store is back: an admission
 	// that it carries out unheard would be wasted.
 	for now := l.now(); r.asking < r.batch && r.failure == nil; r.asking++ {
@@ -106,7 +127,7 @@ func (l *Limiter) round() {
 		tickets = append(tickets, w.Value)
 	}
 
-	ops := make([]ledger.Op, 0, 1+len(changes)+len(tickets))
+	ops := r.ops[:0]
 	if !l.ledger.Knows(l.member) {
 		ops = append(ops, ledger.Op{Kind: ledger.OpDeclare, Limits: l.limits})
 	}
@@ -122,7 +143,7 @@ func (l *Limiter) round() {
 	if err == nil && len(holds) != len(tickets) && !l.closed {
 		err = errors.New("the store's reply lacks the record that was added")
 	}
-	r.asking = 0
+	r.asking, r.ops, r.spare = 0, ops, changes
 	if err != nil {
 		err = fmt.Errorf("sluice: shared store: %w", err)
 		l.failRound(err, changes, tickets)
@@ -214,7 +235,7 @@ func (l *Limiter) failRound(err error, changes []ledger.Op, tickets []*ticket) {
 		r.logger.Warn("the shared store cannot be reached; calls wait until it is back", "account", r.account, "err", err)
 	}
 	r.failure, r.batch = err, minBatch
-	r.outbox = append(changes, r.outbox...)
+	r.outbox = slices.Concat(changes, r.outbox)
 	for _, t := range slices.Backward(append(tickets, r.tries...)) {
 		l.cancelOrphan(t)
 		l.requeue(t)

@@ -75,10 +75,10 @@ func TestSoak(t *testing.T) {
 	for caller := range 16 {
 		wg.Go(func() {
 			for i := 0; time.Now().Before(s.until); i++ {
-				if s.callProxy(address, fmt.Sprint("Caller ", caller, " asks ", i), i%2 == 0) {
+				if err := s.callProxy(address, fmt.Sprint("Caller ", caller, " asks ", i), i%2 == 0); err == nil {
 					answered.Add(1)
-				} else {
-					failed.Add(1)
+				} else if failed.Add(1) <= 5 {
+					t.Log(err)
 				}
 				time.Sleep(rand.N(400 * time.Millisecond))
 			}
@@ -149,15 +149,18 @@ func (s *soak) runJob(job int, starting *sync.Mutex) (rows int) {
 	return rows
 }
 
-func (s *soak) callProxy(address, prompt string, stream bool) bool {
+func (s *soak) callProxy(address, prompt string, stream bool) error {
 	body := fmt.Sprintf(`{"model":%q,"stream":%v,"messages":[{"role":"user","content":%q}]}`, model, stream, prompt)
 	req, _ := http.NewRequest(http.MethodPost, "http://"+address+"/openai/chat/completions", strings.NewReader(body))
 	req.Header.Set("Authorization", "Bearer k")
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return false
+		return err
 	}
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
-	return err == nil && resp.StatusCode == http.StatusOK && bytes.Contains(reply, []byte("Simulated"))
+	if err == nil && !bytes.Contains(reply, []byte(`"finish_reason":"stop"`)) {
+		err = fmt.Errorf("%s: %.200q", resp.Status, reply)
+	}
+	return err
 }

@@ -13,11 +13,13 @@ const (
 	minGCPercent, maxGCPercent = 15, 400
 )
 
+func userTunesCollector() bool { return os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" }
+
 // paceCollector keeps the garbage collector's headroom steady for the rest of
 // the process's life, unless the user has set it. By default it equals the memory
 // in use, which collects a quiet proxy too often and doubles a crowded one.
 func paceCollector() {
-	if os.Getenv("GOGC") != "" {
+	if userTunesCollector() {
 		return
 	}
 	inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
@@ -30,4 +32,16 @@ func paceCollector() {
 			debug.SetGCPercent(next)
 		}
 	}
+}
+
+// tuneCollector lets the heap grow by 24 MiB plus a quarter between
+// collections. By default a job's small heap would be collected all the time,
+// and the index of a large input would take twice its size. The block that it
+// returns counts as heap but is never touched, so it takes no memory.
+func tuneCollector() []byte {
+	if userTunesCollector() {
+		return nil
+	}
+	debug.SetGCPercent(25)
+	return make([]byte, 96<<20)
 }

@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/pflag"
-	"github.com/xuri/excelize/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -93,7 +92,7 @@ func readRows(path string, opts table.Options, asker *ask.Asker, out table.Forma
 		} else if err != nil {
 			return nil, err
 		}
-		if out == table.XLSX && !fitsSheet(n, cells) {
+		if out == table.XLSX && !table.FitsSheet(n, cells) {
 			return nil, fmt.Errorf("line %d does not fit in a workbook, which holds 1,048,575 rows and 32,767 characters in a cell; choose another --out", cells.Line)
 		}
 		row, err := asker.Row(cells)
@@ -101,16 +100,6 @@ func readRows(path string, opts table.Options, asker *ask.Asker, out table.Forma
 			return nil, err
 		}
 	}
-}
-
-// fitsSheet finds out before any call that the nth row could not be written.
-func fitsSheet(n int, row table.Row) bool {
-	for _, cell := range row.Cells {
-		if len(cell.Value) > excelize.TotalCellChars && utf8.RuneCountInString(cell.Value) > excelize.TotalCellChars {
-			return false
-		}
-	}
-	return n < excelize.TotalRows
 }
 
 func inputError(path string, err error, asker *ask.Asker) error {

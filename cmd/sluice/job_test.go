@@ -157,13 +157,24 @@ func readFile(t *testing.T, path string) []byte {
 	return data
 }
 
-func TestTheCommandsInTheBatchGuideWork(t *testing.T) {
-	testserver.Need(t, "sh", "the guide is written for a POSIX shell")
+// shellBlocks returns the commands that a page shows.
+func shellBlocks(t *testing.T, path string) string {
+	testserver.Need(t, "sh", "the docs are written for a POSIX shell")
 	var commands strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(readFile(t, "../../docs/batch.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(readFile(t, path), -1) {
 		commands.Write(block[1])
 	}
-	checked := regexp.MustCompile(`(?m)^(.*?) +# exits (\d).*$`).ReplaceAllString(commands.String(), `if $1; then exit 1; else test $$? = $2; fi`)
+	return commands.String()
+}
+
+func TestTheCommandsInTheReadmeWork(t *testing.T) {
+	commands := strings.ReplaceAll(shellBlocks(t, "../../README.md"), "go run ./cmd/sluice", "sluice")
+	runScript(t, "simulate\nexec sh -ex readme.sh\nstderr '59 answered, 1 skipped'\ncalls 58\nexists examples/reviews.db labelled.xlsx\n",
+		map[string][]byte{"readme.sh": []byte(commands), "examples/reviews.csv": readFile(t, "../../examples/reviews.csv")})
+}
+
+func TestTheCommandsInTheBatchGuideWork(t *testing.T) {
+	checked := regexp.MustCompile(`(?m)^(.*?) +# exits (\d).*$`).ReplaceAllString(shellBlocks(t, "../../docs/batch.md"), `if $1; then exit 1; else test $$? = $2; fi`)
 	// 58 requests, one added row, and all 61 rows under the prompt that names the product; then one embedding and 59 translations.
 	runScript(t, "simulate\nenv DATABASE_URL="+testserver.StartPostgres(t).URL+"\nexec sh -ex guide.sh\ncalls 180\nexists labelled.xlsx german.csv\n",
 		map[string][]byte{"guide.sh": []byte(checked), "reviews.csv": readFile(t, "../../examples/reviews.csv")})

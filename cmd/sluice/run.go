@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -42,7 +41,7 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
   sluice run reviews.csv --provider demo --prompt 'Classify: {{text}}'
 
   # Typed columns in PostgreSQL, for at most 5 dollars
-  sluice run reviews.xlsx --provider groq --model llama-3.1-8b-instant \
+  sluice run reviews.xlsx --provider groq --model openai/gpt-oss-20b \
     --prompt 'Review: {{text}}' --field 'sentiment:positive|neutral|negative' \
     --price-in 0.05 --price-out 0.08 --budget 5 --out postgres://localhost/shop
 
@@ -67,18 +66,6 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 	flags.BoolVar(&c.redo, "redo", false, "buy answers again that a change of settings has outdated")
 	flags.BoolVar(&c.keepGoing, "keep-going", false, "go on even if the first rows all fail in the same way")
 	return cmd
-}
-
-// tuneCollector lets the heap grow by 24 MiB plus a quarter between
-// collections. By default a job's small heap would be collected all the time,
-// and the index of a large input would take twice its size. The block that it
-// returns counts as heap but is never touched, so it takes no memory.
-func tuneCollector() []byte {
-	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {
-		return nil
-	}
-	debug.SetGCPercent(25)
-	return make([]byte, 96<<20)
 }
 
 func (c *runCommand) run(cmd *cobra.Command, input string) (err error) {

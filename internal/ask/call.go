@@ -111,8 +111,11 @@ func (a *Asker) unanswered(ctx context.Context, err error) error {
 }
 
 func (a *Asker) read(call provider.Call, resp *http.Response, body []byte) (batch.Answer, error) {
-	if reply := call.Read(resp.StatusCode, resp.Header, body, time.Now()); reply.Class != provider.Answered {
-		return batch.Answer{Usage: reply.Usage}, a.rejection(resp, body, reply)
+	// The transport has read the reply to a call that it recognises, and marked it if it is no answer.
+	if call.API == provider.Unrecognised || resp.StatusCode != http.StatusOK || call.Streams(resp.Header) || resp.Header["X-Should-Retry"] != nil {
+		if reply := call.Read(resp.StatusCode, resp.Header, body, time.Now()); reply.Class != provider.Answered {
+			return batch.Answer{Usage: reply.Usage}, a.rejection(resp, body, reply)
+		}
 	}
 	got := call.Answer(body)
 	answer := batch.Answer{Output: got.Text, Usage: got.Usage}

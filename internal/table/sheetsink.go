@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -89,6 +90,15 @@ func newSheetSink(out io.Writer, columns []string) (*sheetSink, error) {
 	return s, nil
 }
 
+// FitsSheet reports whether a row can be written as the nth, from 1, below a sheet's header.
+func FitsSheet(n int, row Row) bool {
+	return n < maxSheetRows && !slices.ContainsFunc(row.Cells, func(c Cell) bool { return overflowsCell(c.Value) })
+}
+
+func overflowsCell(text string) bool {
+	return len(text) > maxCellChars && len(utf16.Encode([]rune(text))) > maxCellChars
+}
+
 func (s *sheetSink) write(line int, cells []Cell) error {
 	if line > maxSheetRows {
 		return fault(ErrLimit, line, otherFormats, "a sheet holds at most %d rows", maxSheetRows)
@@ -101,7 +111,7 @@ func (s *sheetSink) write(line int, cells []Cell) error {
 		if text == "" {
 			continue
 		}
-		if len(text) > maxCellChars && len(utf16.Encode([]rune(text))) > maxCellChars {
+		if overflowsCell(text) {
 			return fault(ErrLimit, line, otherFormats, "the value in column %.60q is longer than the %d characters that a cell holds", s.columns[i], maxCellChars)
 		}
 		s.add(`<c r="`, s.letters[i], number, `"`)
