@@ -75,13 +75,16 @@ func (h *health) troubled(now time.Time, retryAfter time.Duration) time.Duration
 
 // failed notes the failure of the call with this fingerprint, and reports
 // whether all calls fail.
-func (h *health) failed(call uint64, sent, now time.Time) (down bool) {
+func (h *health) failed(call uint64, sent, now time.Time, overloaded bool) (down bool) {
 	if !h.suspects[call] {
 		if h.suspects == nil || len(h.suspects) >= maxRemembered {
 			h.suspects = map[uint64]bool{}
 		}
 		h.suspects[call] = true
-		if h.atOnce++; !sent.Before(h.counted) {
+		if !overloaded { // a full server turns many away at once
+			h.atOnce++
+		}
+		if !sent.Before(h.counted) {
 			h.inTurn, h.counted = h.inTurn+1, now
 		}
 	}

@@ -74,6 +74,7 @@ func TestUsesTheQuota(t *testing.T) {
 		"unstated bucket":               {limits: limits{{N: 25, Burst: 25, Per: time.Second}}, noWait: true, rows: 1000, share: 0.96, refused: 0.03},
 		"unstated window":               {limits: limits{{N: 200, Per: time.Minute}}, noWait: true, rows: 900, share: 0.96, refused: 0.04},
 		"unstated slots":                {limits: limits{{N: 12, Unit: sluice.InFlight}}, noWait: true, rows: 800, share: 0.96, refused: 0.02},
+		"slots behind headers":          {dialect: sluicetest.OpenAI, limits: limits{{N: 12, Unit: sluice.InFlight}, {N: 9000, Burst: 9000, Per: time.Minute}}, noWait: true, rows: 1500, share: 0.96, refused: 0.03},
 		"declared too high":             {limits: limits{{N: 10, Burst: 10, Per: time.Second}}, noWait: true, declared: []string{"30/s"}, rows: 1000, share: 0.96, refused: 0.06},
 		"declared tokens refunded":      {limits: limits{{N: 6000, Burst: 6000, Unit: sluice.Tokens, Per: time.Second}}, charging: sluicetest.PromptPlusCap, refund: true, declared: []string{"6000 tokens/s burst 6000"}, rows: 1500, share: 0.95, refused: 0.005},
 		"declared tokens kept":          {limits: limits{{N: 6000, Burst: 6000, Unit: sluice.Tokens, Per: time.Second}}, charging: sluicetest.PromptPlusCap, noWait: true, declared: []string{"6000 tokens/s burst 6000"}, rows: 1000, share: 0.95, refused: 0.02},

@@ -113,7 +113,7 @@ func (a *attempt) judgeFailure(v *verdict, h *health, now time.Time) {
 	overloaded := v.outcome == sluice.Overloaded
 	// Only what was surely not billed is repeated for free.
 	unbilled := overloaded || a.unsent() || a.status() >= http.StatusInternalServerError
-	down := h.failed(maphash.Bytes(fingerprintSeed, a.body), a.sent, now)
+	down := h.failed(maphash.Bytes(fingerprintSeed, a.body), a.sent, now, overloaded)
 	if overloaded {
 		a.overload++
 		down = down || a.overload >= freeOverloads && h.answered.Before(a.began)

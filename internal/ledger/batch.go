@@ -56,7 +56,7 @@ func (b *batch) guess(spell *pause, h history, gap float64) bool {
 	}
 	b.Ceiling.set(spell.LastRun)
 	if spell.Until >= spell.LastStart+b.Per { // any sooner, and it is a fixed window
-		b.Meter = h.window(b.rate(), spell.Latest, Requests, Charging{}, 1)
+		b.Meter, _ = h.replay(b.rate(), spell.Latest, Requests, Charging{}, 1)
 	}
 	return true
 }

@@ -54,15 +54,17 @@ func (h history) amend(f *flight, change step) {
 	}
 }
 
-// window returns a meter that has counted the calls of the last period.
-func (h history) window(r *Rate, now int64, unit Unit, rule Charging, scale int64) (m meter) {
+// replay returns a meter that has counted the calls, and the most that it held.
+func (h history) replay(r *Rate, now int64, unit Unit, rule Charging, scale int64) (m meter, peak int64) {
 	for _, s := range h {
 		cost := s.Calls
 		if unit != Requests {
 			cost = rule.held(s.OpenInput, s.OpenCap)[unit] + rule.final(s.Input, s.Cap, s.Output)[unit]
 		}
-		m.record(r, s.At, min(max(cost, 0), maxLearned)*scale)
+		m.advance(r, s.At)
+		m.charge(r, s.At, min(max(cost, 0), maxLearned)*scale)
+		peak = max(peak, m.used(r))
 	}
 	m.advance(r, now)
-	return m
+	return m, peak
 }

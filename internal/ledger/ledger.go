@@ -124,6 +124,9 @@ func (l *Ledger) check(now int64, member uint64, c *Call, m *model, cost *amount
 		if !limit.PerUser {
 			need = min(need+ahead[limit.Unit], limit.capacity())
 			paced = paced || limit.Per <= minute
+			if m != nil && (limit.Unit == Tokens || limit.Unit == InputTokens) && m.Open > 0 {
+				need += min(int64(m.Estimate.doubt(m.Open, m.OpenInput)), (limit.capacity()-need)/2)
+			}
 		}
 		if wait := q.peek(now, c.User).wait(&limit.Rate, now, need); wait != 0 {
 			h.add(wait, q.scope(), AtLimit, Declared, limit)

@@ -118,13 +118,14 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 func (p *pace) accepted(latency int64) {
 	if !p.Probing {
 		step := max(float64(second)/float64(max(2*latency, 1))-rampStep, 0)
-		p.Rate = min(p.Rate+min(step, p.Rate/2), topRate)
+		p.hasten(p.Rate + min(step, p.Rate/2))
 	}
 }
 
 func (p *pace) hasten(rate float64) {
 	if !p.Probing {
 		p.Rate = min(max(p.Rate, rate), topRate)
+		p.Next = min(p.Next, p.Last+p.interval())
 	}
 }
 

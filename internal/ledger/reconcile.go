@@ -112,7 +112,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 			v.Score = 4 // it cannot have charged more than is spent
 		}
 		if g.Shape.Window {
-			v.Meter = m.History.window(rate, now, g.Unit, v.Rule, milli)
+			v.Meter, _ = m.History.replay(rate, now, g.Unit, v.Rule, milli)
 			g.topUp(now, v, f, r, least, flights[1:])
 		} else {
 			v.Meter.Last = read

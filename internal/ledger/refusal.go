@@ -62,7 +62,9 @@ func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) {
 	kept := Charging{m.Charging.Basis, true}
 	for _, q := range l.Quotas {
 		if r := &q.Limit.Rate; q.Limit.Unit == Tokens && !q.Limit.PerUser && q.Limit.covers(f.Call.Model) {
-			if held := m.History.window(r, now, Tokens, kept, 1); held.Sum >= min(r.N, r.capacity())/2 {
+			// It must have been nearly spent now, and never overspent, by that rule.
+			held, peak := m.History.replay(r, now, Tokens, kept, 1)
+			if held.used(r) >= r.capacity()/2 && peak <= r.capacity()+r.capacity()/4 {
 				m.Charging = kept
 			}
 		}

@@ -33,7 +33,7 @@ func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
 	case Throttled:
 		l.throttled(now, m, f, retryAfter, cause, foreseeable)
 	case Overloaded:
-		m.Slots.refused(&f.Trace)
+		m.Slots.refused(&f.Trace, m.Open)
 		m.Pause.extend(now, retryAfter)
 	case TimedOut:
 		m.Slots.timedOut(&f.Trace, m.Calls, int64(m.Calls-f.Trace.Call)+f.Trace.Open-m.Open)

@@ -18,12 +18,17 @@ func (s *slots) limit(model string) Limit {
 	return Limit{Rate: Rate{N: s.Ceiling.N}, Unit: InFlight, Model: model}
 }
 
-// refused notes an overload. A lone one may be chance; a full server also
-// refuses the next call.
-func (s *slots) refused(t *trace) {
+// refused notes an overload, with so many calls open now. A lone one may be
+// chance; a full server also refuses the next call.
+func (s *slots) refused(t *trace, open int64) {
 	again := s.Refused != 0 && max(t.Call, s.Refused)-min(t.Call, s.Refused) <= 1
-	if s.Refused = t.Call; !s.Ceiling.refused(t.Open) && again {
-		s.Ceiling.set(t.Open - 1)
+	s.Refused = t.Call
+	if trial := s.Ceiling.Step > 0 && s.Ceiling.refused(t.Open); trial || !again && s.Ceiling.N == 0 {
+		return
+	}
+	// The calls that left with it may be on their way back too.
+	if n := min(t.Open, open) - 1; again && s.Ceiling.N == 0 || n < s.Ceiling.N && (again || t.Open > s.Ceiling.N) {
+		s.Ceiling.set(n)
 	}
 }
 
