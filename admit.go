@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,7 +27,8 @@ type ticket struct {
 	verb   verb
 	call   ledger.Call
 	permit uint64
-	since  int64
+	// since is when it arrived, and stuck when it first waited, in its turn, for a permit to end.
+	since, stuck int64
 	// The outcome is written once, under the limiter's lock; then done is closed.
 	decided bool
 	err     error
@@ -80,17 +82,23 @@ func (l *Limiter) enqueue(t *ticket) {
 		l.finish(t, ErrClosed)
 	case h.Cause == ledger.TooLarge:
 		l.finish(t, tooLarge(&h))
-	case l.shared != nil && t.verb == try:
-		l.tryShared(t)
 	default:
-		l.queue.Push(&t.place)
+		if l.queue.Push(&t.place); l.shared != nil && t.verb == try {
+			l.shared.tries = append(l.shared.tries, t)
+		}
 		l.dispatch()
 	}
-	full := l.config.MaxWaiting > 0 && l.waiting() > l.config.MaxWaiting
-	if t.place.Queued() && (t.verb == try || full) {
+	switch {
+	case !t.place.Queued():
+		return
+	case t.verb == try && l.shared == nil:
+		l.finish(t, errRefused)
+	case t.verb != try && l.config.MaxWaiting > 0 && l.waiting() > l.config.MaxWaiting:
 		l.finish(t, ErrQueueFull)
-		l.dispatch()
+	default:
+		return
 	}
+	l.dispatch()
 }
 
 func (l *Limiter) await(ctx context.Context, t *ticket) error {
@@ -136,8 +144,8 @@ func (l *Limiter) dispatch() {
 			continue
 		}
 		retryAt := int64(waitq.Never)
-		if h.Retry > 0 {
-			retryAt = now + h.Retry
+		if wait := cmp.Or(h.Retry, int64(l.config.MaxWait)); wait > 0 {
+			retryAt = now + min(wait, retryAt-now)
 		}
 		if l.holdBack(t, &h, retryAt) {
 			wakeAt = retryAt
@@ -153,7 +161,7 @@ func (l *Limiter) holdBack(t *ticket, h *ledger.Hold, retryAt int64) (blocksAll 
 	switch {
 	case h.Cause == ledger.TooLarge:
 		l.finish(t, tooLarge(h))
-	case l.config.MaxWait > 0 && h.Wait+min(h.Age, l.now()-t.since) > int64(l.config.MaxWait):
+	case l.outwaited(t, h):
 		l.finish(t, &WaitError{fromHold(h)})
 	case h.Scope == ledger.UserScope:
 		l.queue.ParkUser(&t.place, retryAt)
@@ -163,6 +171,16 @@ func (l *Limiter) holdBack(t *ticket, h *ledger.Hold, retryAt int64) (blocksAll 
 		return true
 	}
 	return false
+}
+
+// outwaited reports whether a hold is, or has been, longer than MaxWait.
+func (l *Limiter) outwaited(t *ticket, h *ledger.Hold) bool {
+	now, most := l.now(), int64(l.config.MaxWait)
+	if h.Wait == 0 && h.Cause == ledger.AtLimit {
+		t.stuck = cmp.Or(t.stuck, now)
+		return most > 0 && now-t.stuck >= most
+	}
+	return most > 0 && h.Wait+min(h.Age, now-t.since) > most
 }
 
 // arm sets the limiter's one timer.

@@ -40,8 +40,8 @@ type Request struct {
 	// Model selects the limits that name one. A model that is held back does
 	// not hold back others.
 	Model string
-	// User selects whose per-user limits apply. Users who wait for one model
-	// at one priority get equal shares by cost.
+	// User selects whose per-user limits apply. Users who wait at one
+	// priority get equal shares by cost, one for each model that they wait for.
 	User string
 	// Priority orders waiting calls, also between processes. A call waits as
 	// long as any with a higher priority needs the same quota.

@@ -10,8 +10,8 @@ var (
 	ErrClosed = errors.New("sluice: the limiter is closed")
 	// ErrQueueFull is returned when [Config.MaxWaiting] calls already wait.
 	ErrQueueFull = errors.New("sluice: too many calls are waiting; send fewer at once or raise MaxWaiting")
-	// ErrBadRequest is returned for a [Request] whose token counts are out of range.
-	ErrBadRequest = errors.New("sluice: a request's token counts must be between 0 and 10^15")
+	// ErrBadRequest is returned for a [Request] with a value out of range.
+	ErrBadRequest = errors.New("sluice: a request's token counts must be between 0 and 10^15, and its charging one of the named rules")
 )
 
 // A LimitError reports a limit that cannot be read or enforced.

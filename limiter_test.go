@@ -373,3 +373,66 @@ func TestNoExcessUnderContention(t *testing.T) {
 		t.Errorf("left behind: %+v", s)
 	}
 }
+
+func TestEachLimitStartsFull(t *testing.T) {
+	eachStore(t, func(t *testing.T, c sluice.Config) {
+		lim := open(t, c, "10/s", "1000/d burst 1000", "30/s burst 30")
+		newRace().wait(t.Context(), lim, 20, sluice.Request{}).want(t, slices.Concat(every(10, 0, 0), every(10, time.Second, 0))...)
+	})
+}
+
+func TestUrgentCallGoesFirstUnderItsUsersLimit(t *testing.T) {
+	eachStore(t, func(t *testing.T, c sluice.Config) {
+		lim := open(t, c, "100 tokens/s burst 100 per user")
+		lim.Allow(sluice.Request{Input: 100})
+		idle := newRace().wait(t.Context(), lim, 5, sluice.Request{Input: 10, Priority: -1})
+		newRace().wait(t.Context(), lim, 1, sluice.Request{Input: 50}).want(t, time.Second/2)
+		idle.want(t, every(5, 600*time.Millisecond, 100*time.Millisecond)...)
+	})
+}
+
+func TestUsersOfDifferentModelsShareTheAccount(t *testing.T) {
+	eachStore(t, func(t *testing.T, c sluice.Config) {
+		lim := open(t, c, "1/s burst 1")
+		newRace().wait(t.Context(), lim, 100, sluice.Request{User: "a", Model: "x"})
+		newRace().wait(t.Context(), lim, 3, sluice.Request{User: "b", Model: "y"}).want(t, every(3, 2*time.Second, 2*time.Second)...)
+	})
+}
+
+func TestWaitForASlotIsBounded(t *testing.T) {
+	eachStore(t, func(t *testing.T, c sluice.Config) {
+		c.MaxWait = time.Minute
+		lim, start := open(t, c, "1 concurrent"), time.Now()
+		acquire(t, lim, sluice.Request{})
+		if err := lim.Wait(t.Context(), sluice.Request{}); !errors.As(err, new(*sluice.WaitError)) || time.Since(start).Round(time.Second) != time.Minute {
+			t.Errorf("after %v: %v", time.Since(start), err)
+		}
+	})
+}
+
+func TestPredictionMakesNoCallTooLarge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := open(t, sluice.Config{Adaptive: true}, "6000 tokens/m")
+		acquire(t, lim, sluice.Request{Input: 20}).Settle(sluice.Usage{Input: 20, Output: 6500})
+		newRace().wait(t.Context(), lim, 1, sluice.Request{Input: 20}).want(t, time.Minute+time.Second/2)
+	})
+}
+
+func TestWhatWasLearnedExpires(t *testing.T) {
+	eachStore(t, func(t *testing.T, c sluice.Config) {
+		c.Adaptive = true
+		lim := open(t, c)
+		permit := acquire(t, lim, sluice.Request{})
+		permit.Report(sluice.Feedback{Outcome: sluice.Throttled})
+		permit.Release()
+		for _, step := range []struct {
+			after  time.Duration
+			limits int
+		}{{time.Minute, 1}, {time.Hour, 0}} {
+			time.Sleep(step.after)
+			if acquire(t, lim, sluice.Request{}).Release(); len(lim.Snapshot().Limits) != step.limits {
+				t.Errorf("after %v: %v", step.after, lim.Snapshot().Limits)
+			}
+		}
+	})
+}

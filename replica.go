@@ -35,11 +35,12 @@ type replica struct {
 	incoming   ledger.Record
 	ops, spare []ledger.Op
 
-	// What the next record carries: changes, Allow calls, and a batch of waiters.
+	// The next record carries the outbox, by sendBy at the latest, and up to batch waiters.
 	outbox []ledger.Op
 	sendBy int64
-	tries  []*ticket
 	batch  int
+	// tries are the Allow calls among the waiters.
+	tries []*ticket
 	// listeners hear how the next exchange ends.
 	listeners []chan error
 	// due asks for an exchange even if there is nothing to say.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -187,6 +188,68 @@ func TestCallersShareRoundTripsAndTheLogStaysShort(t *testing.T) {
 		}
 		if len(r.errs) > 0 || open(t, store.config(), "64k/h").Allow(sluice.Request{}) {
 			t.Errorf("a newcomer should find the quota spent; errors: %v", r.errs)
+		}
+	})
+}
+
+func TestManyUsersAtTheirLimitsHoldUpNobody(t *testing.T) {
+	for limit, users := range map[string]int{"1 concurrent per user": 500, "1/h per user": 2500} {
+		synctest.Test(t, func(t *testing.T) {
+			lim := open(t, (&testStore{latency: time.Millisecond}).config(), limit)
+			for i := range 2 * users {
+				go lim.Acquire(t.Context(), sluice.Request{User: fmt.Sprint(i / 2)}) //nolint:errcheck // half wait until the test ends
+			}
+			time.Sleep(2 * time.Second)
+			start := time.Now()
+			if acquire(t, lim, sluice.Request{User: "new"}); time.Since(start) > 20*time.Millisecond {
+				t.Errorf("%s: a new user waited %v", limit, time.Since(start))
+			}
+		})
+	}
+}
+
+func TestAllowDoesNotPassAWaiterWhoseRoundIsUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := open(t, (&testStore{latency: time.Millisecond}).config(), "100 tokens/s burst 100")
+		lim.Allow(sluice.Request{Input: 100})
+		r := newRace().wait(t.Context(), lim, 1, sluice.Request{Input: 100})
+		for range 1000 {
+			if time.Sleep(700 * time.Microsecond); time.Since(r.start) < time.Second && lim.Allow(sluice.Request{Input: 5}) {
+				t.Fatal("Allow passed the waiter")
+			}
+		}
+		if r.wg.Wait(); r.times[0] > 1005*time.Millisecond {
+			t.Errorf("admitted after %v", r.times)
+		}
+	})
+}
+
+func TestCallIsNotFailedForTheOneAheadOfIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := (&testStore{latency: time.Millisecond}).config()
+		config.MaxWait = time.Minute
+		lim := open(t, config, "1000 tokens/d")
+		r := newRace()
+		for _, tokens := range []int{500, 900, 10} { // the last two share a round
+			r.wait(t.Context(), lim, 1, sluice.Request{Input: tokens})
+		}
+		if r.wg.Wait(); len(r.times) != 2 {
+			t.Errorf("errors: %v", r.errs)
+		}
+	})
+}
+
+func TestSlotsReturnAlsoIfOthersSeldomWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(testStore)
+		link := &cutStore{Store: store}
+		acquire(t, open(t, sluice.Config{Store: link, Logger: store.config().Logger}, "1 concurrent"), sluice.Request{})
+		link.cut.Store(true)
+		lim := open(t, store.config(), "1 concurrent")
+		for tries := 0; !lim.Allow(sluice.Request{}); tries++ {
+			if time.Sleep(3 * time.Second); tries == 3 {
+				t.Fatal("a dead process still holds its slot")
+			}
 		}
 	})
 }

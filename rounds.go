@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -36,6 +37,7 @@ func (r *replica) post(now int64, op *ledger.Op) {
 
 // kick makes sure that a round follows, if there is anything to do.
 func (l *Limiter) kick() {
+	l.refuseTries()
 	if r := l.shared; !r.running && l.pending(l.now()) {
 		r.running = true
 		go l.runRounds()
@@ -49,7 +51,7 @@ func (l *Limiter) pending(now int64) bool {
 	if r.failure != nil { // wait for the timer
 		return r.due && (!l.closed || len(r.listeners) > 0)
 	}
-	if r.due || len(r.tries) > 0 || len(r.outbox) > 0 && (now >= r.sendBy || l.queue.Len() > 0) {
+	if r.due || len(r.outbox) > 0 && (now >= r.sendBy || l.queue.Len() > 0) {
 		return true
 	}
 	w := l.queue.Next(now)
@@ -93,29 +95,28 @@ func (l *Limiter) armShared() {
 	l.arm(at)
 }
 
-// tryShared passes an Allow to the next round, unless waiters are ahead of it.
-func (l *Limiter) tryShared(t *ticket) {
+// refuseTries refuses the Allow calls that stand behind a call which is held back.
+func (l *Limiter) refuseTries() {
 	r := l.shared
-	if l.queue.Len() > 0 {
-		l.queue.Push(&t.place)
-		first := l.queue.Next(l.now()) == &t.place
-		if l.queue.Remove(&t.place); !first {
+	if len(r.tries) == 0 {
+		return
+	}
+	if w := l.queue.Next(l.now()); r.failure == nil && w != nil && w.Value != r.blocked {
+		return
+	}
+	r.tries = slices.DeleteFunc(r.tries, func(t *ticket) bool {
+		if t.place.Queued() {
 			l.finish(t, errRefused)
 		}
-	}
-	if r.failure != nil {
-		l.finish(t, errRefused)
-	}
-	if !t.decided {
-		r.tries = append(r.tries, t)
-	}
-	l.kick()
+		return t.decided
+	})
 }
 
 func (l *Limiter) round() {
 	r := l.shared
-	changes, tickets, listeners := r.outbox, r.tries, r.listeners
-	r.outbox, r.tries, r.listeners, r.due, r.blocked = r.spare[:0], nil, nil, false, nil
+	changes, listeners := r.outbox, r.listeners
+	r.outbox, r.listeners, r.due, r.blocked = r.spare[:0], nil, false, nil
+	var tickets []*ticket
 	// After a failure, ask for nothing until the store is back: an admission
 	// that it carries out unheard would be wasted.
 	for now := l.now(); r.asking < r.batch && r.failure == nil; r.asking++ {
@@ -126,6 +127,8 @@ func (l *Limiter) round() {
 		l.queue.Take(w, l.ledger.Weight(&w.Value.call))
 		tickets = append(tickets, w.Value)
 	}
+
+	l.refuseTries()
 
 	ops := r.ops[:0]
 	if !l.ledger.Knows(l.member) {
@@ -150,6 +153,8 @@ func (l *Limiter) round() {
 	} else {
 		l.endRound(tickets, holds)
 	}
+	r.tries = slices.DeleteFunc(r.tries, func(t *ticket) bool { return t.decided })
+	l.refuseTries()
 	for _, done := range listeners {
 		done <- err
 	}
@@ -161,15 +166,16 @@ func (l *Limiter) endRound(tickets []*ticket, holds []ledger.Hold) {
 		r.failure = nil
 		r.logger.Info("the shared store is back", "account", r.account, "after", time.Duration(now-r.failedAt).Round(time.Millisecond))
 	}
-	granted, refused := 0, false
+	granted, blocked := 0, false
 	for i, t := range slices.Backward(tickets) {
 		switch {
 		case l.closed:
 			l.finish(t, ErrClosed)
-		case holds[i].Cause == ledger.Undeclared && t.verb == try:
-			r.tries = append(r.tries, t)
+		case holds[i].Cause == ledger.Undeclared && !t.decided:
+			l.queue.Return(&t.place)
 		case holds[i].Cause != ledger.NotHeld:
-			refused = l.requeue(t) || refused
+			// Asking for more is pointless only if the rest stand behind this one.
+			blocked = l.requeue(t) && holds[i].Scope != ledger.UserScope || blocked
 		case t.decided: // its caller has gone
 			l.cancelOrphan(t)
 		default:
@@ -179,13 +185,13 @@ func (l *Limiter) endRound(tickets []*ticket, holds []ledger.Hold) {
 			l.finish(t, nil)
 		}
 	}
-	if refused {
+	if blocked {
 		r.batch = max(granted+1, minBatch)
 	} else {
-		r.batch = min(max(r.batch, 2*granted), maxBatch)
+		r.batch = min(max(r.batch, 2*len(tickets)), maxBatch)
 	}
 	for i, t := range tickets {
-		if !t.place.Queued() {
+		if !t.place.Queued() || holds[i].Cause == ledger.Undeclared {
 			continue
 		}
 		if retryAt := now + recheck(&holds[i]); l.holdBack(t, &holds[i], retryAt) {
@@ -199,10 +205,10 @@ func (l *Limiter) endRound(tickets []*ticket, holds []ledger.Hold) {
 // early without this one hearing of it.
 func recheck(h *ledger.Hold) int64 {
 	switch {
+	case h.Scope == ledger.UserScope: // there may be very many
+		return min(cmp.Or(h.Retry, ledger.Recheck), ledger.Heartbeat)
 	case h.Retry == 0:
 		return minRecheck
-	case h.Scope == ledger.UserScope: // there may be very many
-		return min(h.Retry, ledger.Heartbeat)
 	}
 	return min(h.Retry, max(h.Retry/4, minRecheck), ledger.Recheck)
 }
@@ -236,11 +242,10 @@ func (l *Limiter) failRound(err error, changes []ledger.Op, tickets []*ticket) {
 	}
 	r.failure, r.batch = err, minBatch
 	r.outbox = slices.Concat(changes, r.outbox)
-	for _, t := range slices.Backward(append(tickets, r.tries...)) {
+	for _, t := range slices.Backward(tickets) {
 		l.cancelOrphan(t)
 		l.requeue(t)
 	}
-	r.tries = nil
 	l.arm(waitq.Never)
 
 	if !errors.Is(err, ledger.ErrNewer) {

@@ -42,8 +42,8 @@ type call struct {
 	// waiting is when it began to wait for its present attempt.
 	waiting time.Time
 	// deadline is the last moment at which to send it, or zero.
-	deadline                  time.Time
-	sends, failures, overload int
+	deadline        time.Time
+	sends, failures int
 	// refusal is the provider's explanation of the last attempt.
 	refusal string
 }
@@ -77,9 +77,9 @@ func (c *call) readBody() (err error) {
 		c.buffered = true
 		return nil
 	}
-	if held, ok := req.Body.(interface{ Bytes() []byte }); ok {
+	if held, ok := req.Body.(*provider.Body); ok {
 		c.body, c.buffered = held.Bytes(), true
-		return req.Body.Close()
+		return nil
 	}
 	if provider.Recognise(req) == provider.Unrecognised &&
 		(req.GetBody != nil || req.ContentLength <= 0 || req.ContentLength > maxBody) {

@@ -17,9 +17,9 @@ type health struct {
 	// answered is when a call last succeeded, and latency how long that takes.
 	answered time.Time
 	latency  time.Duration
-	// suspects are the calls that have failed. When one fails again, that says
-	// something about the call and nothing about the provider.
-	suspects map[uint64]bool
+	// suspects are the calls that were refused or have failed, by fingerprint,
+	// so that one is known again when a layer above sends it anew.
+	suspects map[uint64]*suspect
 
 	// since is when the present trouble began, and until when it counts as present.
 	since, until time.Time
@@ -73,14 +73,36 @@ func (h *health) troubled(now time.Time, retryAfter time.Duration) time.Duration
 	return now.Sub(h.since)
 }
 
-// failed notes the failure of the call with this fingerprint, and reports
-// whether all calls fail.
-func (h *health) failed(call uint64, sent, now time.Time, overloaded bool) (down bool) {
-	if !h.suspects[call] {
+// A suspect is the record of a call that has not got through.
+type suspect struct {
+	// first is when it was first sent, and last when it last came back.
+	first, last time.Time
+	failures    int
+	// passedOver counts the times that it was refused although others were answered meanwhile.
+	passedOver int
+}
+
+// suspect returns the record of a call that has just come back unanswered.
+func (h *health) suspect(call uint64, sent, now time.Time) *suspect {
+	s := h.suspects[call]
+	if s == nil || now.Sub(s.last) > troubleForgiven {
 		if h.suspects == nil || len(h.suspects) >= maxRemembered {
-			h.suspects = map[uint64]bool{}
+			h.suspects = map[uint64]*suspect{}
 		}
-		h.suspects[call] = true
+		s = &suspect{first: sent, last: sent}
+		h.suspects[call] = s
+	}
+	if h.answered.After(s.last) {
+		s.passedOver++
+	}
+	s.last = now
+	return s
+}
+
+// failed notes a failure, and reports whether all calls fail. When a call fails
+// again, that says something about the call and nothing about the provider.
+func (h *health) failed(s *suspect, sent, now time.Time, overloaded bool) (down bool) {
+	if s.failures++; s.failures == 1 {
 		if !overloaded { // a full server turns many away at once
 			h.atOnce++
 		}

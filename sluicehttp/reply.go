@@ -38,12 +38,12 @@ const (
 func (a *attempt) handOn(v verdict) (*http.Response, error) {
 	outage := v.outcome == sluice.Down && v.lasted > a.transport.maxWait()
 	// What Sluice has retried, or knows to be hopeless, an SDK must not retry.
-	settled := a.info.API != provider.Unrecognised
+	understood := a.info.API != provider.Unrecognised
 	if a.err == nil {
 		if a.resp.Header == nil {
 			a.resp.Header = http.Header{}
 		}
-		if settled && a.reply.Class != provider.Answered {
+		if understood && a.reply.Class != provider.Answered {
 			a.resp.Header.Set(shouldRetryHeader, "false")
 		}
 		if outage {
@@ -61,7 +61,7 @@ func (a *attempt) handOn(v verdict) (*http.Response, error) {
 	case outage:
 		err = &OutageError{Host: a.info.Account.Host, Lasted: v.lasted, Err: err}
 	}
-	if settled && a.req.Header[sdkAttemptHeader] != nil {
+	if understood && a.req.Header[sdkAttemptHeader] != nil {
 		return a.respond(http.StatusBadGateway, ReasonNoReply, err.Error()), nil
 	}
 	return nil, err

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -17,6 +18,10 @@ const (
 	maxBackoff   = 8 * time.Second
 	// A call may find the server full this often before that counts as a failure.
 	freeOverloads = 3
+	// It may be refused this often while others are answered.
+	freeRefusals = 5
+	// With no other call to go by, its overloads pass for an outage this long.
+	loneOutage = 2 * time.Minute
 	// Trouble is logged if it lasts this long, or is announced to.
 	noticeable = 5 * time.Second
 )
@@ -81,17 +86,19 @@ func (a *attempt) judge() verdict {
 	a.account.withHealth(a.info.Model, func(h *health) {
 		switch v.outcome {
 		case sluice.Accepted:
-			v.final, recovered = true, h.succeeded(a.sent, now)
+			if v.final, recovered = true, h.succeeded(a.sent, now); len(h.suspects) > 0 {
+				delete(h.suspects, a.fingerprint())
+			}
 			return
 		case sluice.Rejected:
 			v.final = true
 			return
 		}
 		v.lasted = h.troubled(now, a.reply.RetryAfter)
-		if v.outcome == sluice.Throttled {
-			v.free = true
+		if s := h.suspect(a.fingerprint(), a.sent, now); v.outcome == sluice.Throttled {
+			a.judgeRefusal(&v, s)
 		} else {
-			a.judgeFailure(&v, h, now)
+			a.judgeFailure(&v, h, s, now)
 		}
 		pausesAll := v.outcome == sluice.Throttled || v.outcome == sluice.Down
 		if notice = pausesAll && !h.logged && v.lasted+a.reply.RetryAfter >= noticeable; notice {
@@ -108,22 +115,36 @@ func (a *attempt) judge() verdict {
 	return v
 }
 
+// judgeRefusal keeps others from slowing down for a call that alone is refused.
+func (a *attempt) judgeRefusal(v *verdict, s *suspect) {
+	v.free = s.passedOver <= freeRefusals
+	named := slices.ContainsFunc(a.reply.Readings, func(r sluice.Reading) bool { return r.Refusing })
+	if !v.free || s.passedOver >= 2 && !named {
+		v.outcome = sluice.Failed
+	}
+}
+
 // judgeFailure decides whether the call or the provider is at fault.
-func (a *attempt) judgeFailure(v *verdict, h *health, now time.Time) {
+func (a *attempt) judgeFailure(v *verdict, h *health, s *suspect, now time.Time) {
 	overloaded := v.outcome == sluice.Overloaded
+	// What has never worked is more likely set up wrongly, unless it says that it is busy.
+	down := h.failed(s, a.sent, now, overloaded) && (overloaded || !h.answered.IsZero())
 	// Only what was surely not billed is repeated for free.
-	unbilled := overloaded || a.unsent() || a.status() >= http.StatusInternalServerError
-	down := h.failed(maphash.Bytes(fingerprintSeed, a.body), a.sent, now, overloaded)
+	v.free = down && (overloaded || a.unsent() || a.status() >= http.StatusInternalServerError)
 	if overloaded {
-		a.overload++
-		down = down || a.overload >= freeOverloads && h.answered.Before(a.began)
-	} else if h.answered.IsZero() {
-		down = false // what has never worked is more likely set up wrongly
+		alone := s.passedOver == 0 && now.Sub(s.first) < min(loneOutage, a.transport.maxWait())
+		v.free = v.free || s.failures <= freeOverloads || alone
 	}
-	if down && v.outcome != sluice.TimedOut && a.status() != http.StatusOK {
+	switch {
+	case down && v.outcome != sluice.TimedOut && a.status() != http.StatusOK:
 		v.outcome = sluice.Down
+	case s.failures > 1: // it has had its say about the server's load
+		v.outcome = sluice.Failed
 	}
-	v.free = down && unbilled || overloaded && a.overload <= freeOverloads
+}
+
+func (c *call) fingerprint() uint64 {
+	return maphash.Bytes(fingerprintSeed, c.body) ^ maphash.String(fingerprintSeed, c.req.URL.RequestURI())
 }
 
 // prepareRetry reports whether to try again, after waiting for the call's own backoff.
@@ -140,11 +161,11 @@ func (a *attempt) prepareRetry(v verdict) (bool, error) {
 	expired := v.lasted > a.transport.maxWait()
 	switch {
 	case v.outcome == sluice.Throttled && expired:
-		return false, &sluice.WaitError{Hold: sluice.Hold{Cause: sluice.Paused}}
+		return false, &sluice.WaitError{Hold: sluice.Hold{Cause: sluice.Paused, Wait: a.reply.RetryAfter}}
 	case v.outcome == sluice.Throttled || v.outcome == sluice.Down: // the limiter pauses all calls
 		return !expired, nil
 	}
-	ceiling := min(firstBackoff<<min(a.failures+a.overload-1, 16), maxBackoff)
+	ceiling := min(firstBackoff<<min(a.sends-1, 16), maxBackoff)
 	wait := max(ceiling/2+rand.N(ceiling/2), a.reply.RetryAfter)
 	if wait > a.transport.maxWait() || !a.deadline.IsZero() && wait > time.Until(a.deadline) {
 		return false, nil

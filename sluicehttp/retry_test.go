@@ -174,26 +174,49 @@ func TestEndlessTroubleEndsAtMaxWait(t *testing.T) {
 	}
 }
 
-func TestOneCallThatAlwaysFailsIsNoOutage(t *testing.T) {
-	for _, status := range []int{500, 503} {
-		synctest.Test(t, func(t *testing.T) {
-			config := typical(sluicetest.Plain)
-			config.Script = func(c sluicetest.Call) (reply sluicetest.Reply) {
-				if c.Prompt == "cursed" {
-					reply.Status = status
+func TestOneCallThatNeverGetsThroughIsNoOutage(t *testing.T) {
+	for name, curse := range map[string]sluicetest.Reply{"500": {Status: 500}, "503": {Status: 503}, "429": {Status: 429}, "hang": {Delay: time.Hour}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				config := typical(sluicetest.Plain)
+				config.Script = func(c sluicetest.Call) sluicetest.Reply {
+					return map[string]sluicetest.Reply{"cursed": curse}[c.Prompt]
 				}
-				return reply
-			}
-			r := newRig(t, config, "10/s")
-			var got reply
-			var wg sync.WaitGroup
-			wg.Go(func() { got = r.ask("cursed") })
-			r.scoreAgainst(3*time.Second, 25, 1, 0)
-			if wg.Wait(); got.status != status || time.Since(r.start) > 30*time.Second {
-				t.Errorf("after %v: %+v", time.Since(r.start), got)
-			}
+				r := newRig(t, config, "10/s")
+				r.transport.MaxAttempts, r.transport.Timeout = 1, 3*time.Second
+				var wg sync.WaitGroup
+				wg.Go(func() {
+					for range 5 { // as a job's retry queue does
+						if got := r.ask("cursed"); got.status != curse.Status || got.header.Get(sluicehttp.ErrorHeader) != "" {
+							t.Errorf("%+v", got)
+						}
+					}
+				})
+				for i := range 10 {
+					wg.Go(func() {
+						for n := range 20 {
+							r.askAll([]string{fmt.Sprint(i, " asks ", n)})
+						}
+					})
+				}
+				if wg.Wait(); time.Since(r.start) > 40*time.Second {
+					t.Errorf("took %v", time.Since(r.start))
+				}
+				if limits := r.snapshot().Limits; curse.Status != 429 && len(limits) > 1 {
+					t.Errorf("learned %v", limits)
+				}
+			})
 		})
 	}
+}
+
+func TestLoneCallerSitsOutAShortOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, sluicetest.Config{Outages: []sluicetest.Outage{{For: 90 * time.Second}}})
+		if r.scoreAgainst(100*time.Second, 1, 1, 0); r.provider.Stats().Calls > 30 {
+			t.Errorf("%+v", r.provider.Stats())
+		}
+	})
 }
 
 func TestAddressThatNeverAnsweredIsNoOutage(t *testing.T) {

@@ -6,7 +6,6 @@
 package ask
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -184,17 +183,10 @@ func (a *Asker) build(data []byte) (request, error) {
 func (a *Asker) httpRequest(ctx context.Context, r request) *http.Request {
 	req := http.Request{Method: r.method, URL: r.url, Header: a.header}
 	if r.body != nil {
-		req.Body, req.ContentLength = heldBody{bytes.NewBuffer(r.body)}, int64(len(r.body))
+		req.Body, req.ContentLength = provider.NewBody(r.body), int64(len(r.body))
 	}
 	return req.WithContext(ctx)
 }
-
-// A heldBody has a Bytes method, which spares sluicehttp a copy.
-type heldBody struct {
-	*bytes.Buffer
-}
-
-func (heldBody) Close() error { return nil }
 
 func (a *Asker) inspect(r request) provider.Call {
 	return provider.Inspect(a.httpRequest(context.Background(), r), r.body)

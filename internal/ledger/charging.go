@@ -26,23 +26,23 @@ var rules = [...]Charging{
 }
 
 // held is what the provider takes when a call arrives.
-func (c Charging) held(input, limit int64) amounts {
+func (c Charging) held(input, outputCap int64) amounts {
 	if c.Basis == PromptOnly {
-		limit = 0
+		outputCap = 0
 	}
-	a := amountsOf(input, limit)
+	a := amountsOf(input, outputCap)
 	if c.Basis == PromptOrCap {
-		a[Tokens] = max(input, limit)
+		a[Tokens] = max(input, outputCap)
 	}
 	return a
 }
 
 // final is what the provider has taken once the call has ended.
-func (c Charging) final(input, limit, output int64) amounts {
+func (c Charging) final(input, outputCap, output int64) amounts {
 	if !c.Kept {
 		return amountsOf(input, output)
 	}
-	a := c.held(input, limit)
+	a := c.held(input, outputCap)
 	a[OutputTokens] = max(a[OutputTokens], output)
 	return a
 }
@@ -68,13 +68,13 @@ func (e *estimator) input(guess int64) int64 {
 }
 
 // output is the expected length of an answer with the given cap, or none.
-func (e *estimator) output(limit int64) int64 {
+func (e *estimator) output(outputCap int64) int64 {
 	mean := int64(e.Output + 0.5)
 	if e.Samples == 0 {
 		mean = firstOutput
 	}
-	if limit > 0 {
-		return min(mean, limit)
+	if outputCap > 0 {
+		return min(mean, outputCap)
 	}
 	return mean
 }

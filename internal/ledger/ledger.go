@@ -60,6 +60,9 @@ func (l *Ledger) tick(now int64) int64 {
 // zero the charge is final; otherwise p stays open until [Ledger.End].
 func (l *Ledger) Admit(now int64, p Permit, c *Call) (h Hold) {
 	now = l.tick(now)
+	if c.Adaptive {
+		l.sweep(now)
+	}
 	m, cost := l.price(c)
 	if l.check(now, p.Member, c, m, &cost, &h); h.Cause != NotHeld {
 		return h
@@ -80,9 +83,8 @@ func (l *Ledger) Admit(now int64, p Permit, c *Call) (h Hold) {
 	l.Serial++
 	f := &flight{Serial: l.Serial, Call: *c, At: now, Sent: now, Cost: cost}
 	if m != nil {
-		l.sweep(now)
 		l.Models[c.Model] = m
-		m.admit(now, f)
+		m.admit(now, f, p.ID != 0)
 	}
 	if p.ID != 0 {
 		l.Flights[p] = f
@@ -118,8 +120,11 @@ func (l *Ledger) check(now int64, member uint64, c *Call, m *model, cost *amount
 		limit := &q.Limit
 		need := cost[limit.Unit]
 		if need > limit.capacity() {
-			*h = tooLarge(limit, need)
-			return
+			if never := oversize(limit, m, c); never.Cause == TooLarge {
+				*h = never
+				return
+			}
+			need = limit.capacity()
 		}
 		if !limit.PerUser {
 			need = min(need+ahead[limit.Unit], limit.capacity())
@@ -139,16 +144,27 @@ func (l *Ledger) check(now int64, member uint64, c *Call, m *model, cost *amount
 
 // Oversize returns a hold if the call can never fit one of the limits.
 func (l *Ledger) Oversize(limits []Limit, c *Call) Hold {
-	_, cost := l.price(c)
+	m, _ := l.price(c)
 	for i := range limits {
-		if limit := &limits[i]; limit.covers(c.Model) && cost[limit.Unit] > limit.capacity() {
-			return tooLarge(limit, cost[limit.Unit])
+		if h := oversize(&limits[i], m, c); h.Cause == TooLarge && limits[i].covers(c.Model) {
+			return h
 		}
 	}
 	return Hold{}
 }
 
-func tooLarge(limit *Limit, cost int64) Hold { return Hold{Cause: TooLarge, Limit: *limit, Cost: cost} }
+// oversize goes by the least that a call can cost. If a prediction could refuse
+// every call, nothing would ever correct it.
+func oversize(limit *Limit, m *model, c *Call) Hold {
+	least := amountsOf(c.Input, c.Output)
+	if m != nil {
+		least = m.Charging.held(min(c.Input, m.Estimate.input(c.Input)), c.Output)
+	}
+	if least[limit.Unit] <= limit.capacity() {
+		return Hold{}
+	}
+	return Hold{Cause: TooLarge, Limit: *limit, Cost: least[limit.Unit]}
+}
 
 // eachMeter visits the declared meters that a flight was charged to.
 func (l *Ledger) eachMeter(now int64, f *flight, visit func(*quota, *meter)) {
@@ -192,7 +208,7 @@ func (l *Ledger) End(now int64, p Permit, how Ending, u Usage) {
 	if now = l.tick(now); f == nil {
 		return
 	}
-	delete(l.Flights, p)
+	defer delete(l.Flights, p)
 	final := f.Cost
 	switch {
 	case f.Call.Adaptive:

@@ -23,8 +23,8 @@ type member struct {
 	Due int64
 	// Declared is set once its limits are known. Until then it is admitted nothing.
 	Declared bool
-	// Lapsed is set once its permits were taken back.
-	Lapsed bool
+	// Spared is set once its lease was prolonged, and Lapsed once its permits were taken back.
+	Spared, Lapsed bool
 }
 
 // Knows reports whether a member's limits are on record.
@@ -47,9 +47,9 @@ func (l *Ledger) expireLeases(now, silence int64) {
 		case now > m.Due+memberLife:
 			lapsed = append(lapsed, id)
 		case m.Lapsed:
-		case silence > 2*Heartbeat && silence < 10*minute && m.Due > now-silence:
+		case !m.Spared && silence > 2*Heartbeat && silence < 10*minute && m.Due > now-silence:
 			// Nobody was heard, so it may be the store that was away.
-			m.Due = now + 2*Heartbeat
+			m.Due, m.Spared = now+2*Heartbeat, true
 		default:
 			lapsed = append(lapsed, id)
 		}

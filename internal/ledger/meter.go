@@ -95,23 +95,23 @@ func (m *meter) room(r *Rate) int64 { return max(0, r.capacity()-m.used(r)) }
 func (m *meter) idle() bool { return m.Open == 0 && m.Sum == 0 && m.Debt == wide{} }
 
 // convert returns a meter for another rate that remembers this one's spend.
-// A bucket keeps its level, so a larger burst has to be earned.
-func (m *meter) convert(from, to *Rate, now int64) meter {
+// A bucket that takes its place keeps its level, so a larger burst has to be earned.
+func (m *meter) convert(from, to *Rate, now int64, replaces bool) meter {
 	m.advance(from, now)
 	next := meter{Open: m.Open, Last: now}
 	switch {
 	case from.isWindow() && to.isWindow():
 		next.Log, next.Sum, next.Gone = append(next.Log, m.Log[m.Head:]...), m.Sum, m.Gone
-	case from.isBucket() && to.isBucket():
+	case !replaces || !to.isBucket():
+		next.charge(to, now, m.used(from))
+	case from.isBucket():
 		whole := m.Debt.floor(from.Per)
 		fraction := int64(m.Debt.minus(mul(whole, from.Per)).Lo)
 		next.Debt = mul(whole+to.Burst, to.Per).
 			plus(wide{Lo: uint64(mul(fraction, to.Per).ceil(from.Per))}).
 			minus(mul(from.Burst, to.Per))
-	case to.isBucket():
+	default:
 		next.charge(to, now, max(0, to.Burst-from.N+m.Sum))
-	case to.isWindow():
-		next.charge(to, now, m.used(from))
 	}
 	return next
 }

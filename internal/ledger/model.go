@@ -2,6 +2,9 @@ package ledger
 
 import "slices"
 
+// maxMending bounds the flights that are visited in a second for voided calls.
+const maxMending = 1 << 18
+
 // learnedLife is how long something learned is kept if it is not seen again.
 const learnedLife = 30 * minute
 
@@ -22,9 +25,12 @@ type model struct {
 	Gauges   []*gauge // limits that the provider stated
 	GaugeIDs uint64
 	Pause    pause
-	Pace     pace  // the rate, where it is not stated
-	Batch    batch // a window that is not stated
+	Pace     pace           // the rate, where it is not stated
+	Window   unstatedWindow // a window that is not stated
 	Slots    slots
+	// Storm is a fading count of voided calls, as of StormAt.
+	Storm   float64
+	StormAt int64
 	// Excused is the call until which no further refusal is taken for bad luck.
 	Excused uint64
 }
@@ -35,8 +41,8 @@ type trace struct {
 	Call uint64
 	// Input is the calibrated estimate.
 	Input int64
-	// Open and Batch are the calls in flight and in the probed window, with this one.
-	Open, Batch int64
+	// Open and Window are the calls in flight and in the probed window, with this one.
+	Open, Window int64
 	// Crowd is how many calls left just before it, and so may arrive after it.
 	Crowd float64
 	Marks []mark
@@ -83,7 +89,7 @@ func (m *model) reserve(c *Call) amounts {
 func (m *model) check(now int64, c *Call, ahead *amounts, paced bool, h *Hold) {
 	m.Pause.check(now, h)
 	m.Pace.check(now, c.Model, paced, h)
-	m.Batch.check(now, c.Model, h)
+	m.Window.check(now, c.Model, h)
 	m.Slots.check(m.Open, c.Model, h)
 	for _, g := range m.Gauges {
 		if wait := g.wait(now, m, c, ahead[g.Unit]); wait != 0 {
@@ -92,7 +98,8 @@ func (m *model) check(now int64, c *Call, ahead *amounts, paced bool, h *Hold) {
 	}
 }
 
-func (m *model) admit(now int64, f *flight) {
+// admit counts a call. Unless it has a permit, no feedback will follow.
+func (m *model) admit(now int64, f *flight, permit bool) {
 	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool {
 		if now < g.expires() {
 			return false
@@ -111,8 +118,8 @@ func (m *model) admit(now int64, f *flight) {
 	m.OpenInput += t.Input
 	m.History.admit(f)
 	m.Pause.admit(now, t.Call)
-	t.Crowd = m.Pace.admit(now, m.Latency > 0)
-	t.Batch = m.Batch.admit(now)
+	t.Crowd = m.Pace.admit(now, m.Latency > 0 || !permit)
+	t.Window = m.Window.admit(now)
 	for _, g := range m.Gauges {
 		g.admit(now, f)
 	}
@@ -193,11 +200,19 @@ func (l *Ledger) void(now int64, m *model, f *flight) {
 	f.Trace.Void = true
 	m.Voided++
 	m.History.void(f)
-	m.Batch.void(f)
-	if len(m.Gauges) > 0 {
-		later := l.flightsFrom(f.Call.Model, f.Serial)
-		for _, g := range m.Gauges {
-			g.void(now, f, later)
+	m.Window.void(f)
+	if len(m.Gauges) == 0 {
+		return
+	}
+	// Mending marks takes a pass over all flights. In a storm of refusals, give up on their readings instead.
+	m.Storm, m.StormAt = m.Storm*fade(now-m.StormAt, second)+1, now
+	var later []*flight
+	if m.Storm*float64(len(l.Flights)) < maxMending {
+		later = l.flightsFrom(f.Call.Model, f.Serial)
+	}
+	for _, g := range m.Gauges {
+		if g.void(now, f, later); later == nil {
+			g.Newest, g.NewestAt = l.Serial+1, now
 		}
 	}
 }

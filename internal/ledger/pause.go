@@ -108,10 +108,11 @@ func (p *pause) refused(now int64, f *flight, calls uint64) (begins bool) {
 // Gap is the recent time between calls.
 func (p *pause) backOff(now, retryAfter int64, gap float64) {
 	wait := min(max(firstBackoff, int64(gap/2), now-p.Since), maxBackoff)
-	if p.Failures > 0 {
+	for _, period := range periods {
 		// A window frees its first call a round period after the run began.
-		next := p.LastStart + roundUp(now-p.LastStart+jitter)
-		wait = min(wait, next+Margin(next-p.LastStart)-now)
+		if next := p.LastStart + period + Margin(period); p.Failures > 0 && next > now {
+			wait = min(wait, next-now)
+		}
 	}
 	if retryAfter > 0 && p.Failures < 3 { // it knows best, unless it keeps being wrong
 		wait = 0

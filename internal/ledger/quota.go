@@ -74,10 +74,11 @@ func (q *quota) sweep(now int64) {
 // spend of the one most like it, so a change never gives a free burst.
 func (l *Ledger) Declare(now int64, member uint64, limits []Limit) {
 	now = l.tick(now)
+	replaced := func(q *quota) bool { return slices.Contains(q.Members, member) && !slices.Contains(limits, q.Limit) }
 	for _, limit := range limits {
 		i := slices.IndexFunc(l.Quotas, func(q *quota) bool { return q.Limit == limit })
 		if i < 0 {
-			i, l.Quotas = len(l.Quotas), append(l.Quotas, l.newQuota(now, limit))
+			i, l.Quotas = len(l.Quotas), append(l.Quotas, l.newQuota(now, limit, replaced))
 		}
 		if q := l.Quotas[i]; !slices.Contains(q.Members, member) {
 			q.Members = append(q.Members, member)
@@ -99,18 +100,18 @@ func (q *quota) drop(now int64, member uint64) bool {
 	return len(q.Members) == 0
 }
 
-func (l *Ledger) newQuota(now int64, limit Limit) *quota {
+func (l *Ledger) newQuota(now int64, limit Limit, replaced func(*quota) bool) *quota {
 	q := &quota{Limit: limit, Born: l.Serial}
-	if like := l.mostLike(limit); like != nil {
+	if like := l.mostLike(limit, replaced); like != nil {
 		q.Born = like.Born
 		q.Users = make(map[string]*meter, len(like.Users))
 		for user, m := range like.Users {
 			if m.advance(&like.Limit.Rate, now); !m.idle() {
-				q.Users[user] = new(m.convert(&like.Limit.Rate, &limit.Rate, now))
+				q.Users[user] = new(m.convert(&like.Limit.Rate, &limit.Rate, now, replaced(like)))
 			}
 		}
 		if !limit.PerUser {
-			q.Meter = like.Meter.convert(&like.Limit.Rate, &limit.Rate, now)
+			q.Meter = like.Meter.convert(&like.Limit.Rate, &limit.Rate, now, replaced(like))
 		}
 	} else if limit.Unit == InFlight {
 		q.Born = 0
@@ -124,15 +125,15 @@ func (l *Ledger) newQuota(now int64, limit Limit) *quota {
 }
 
 // mostLike finds the quota that counts the same calls over the nearest period.
-// One that nobody obeys any more is taken only for the same period.
-func (l *Ledger) mostLike(limit Limit) (best *quota) {
+// Unless it is being replaced, it must have the same period.
+func (l *Ledger) mostLike(limit Limit, replaced func(*quota) bool) (best *quota) {
 	distance := func(q *quota) float64 {
 		a, b := float64(q.Limit.Per+1), float64(limit.Per+1)
 		return max(a/b, b/a)
 	}
 	for _, q := range l.Quotas {
 		same := q.Limit.Unit == limit.Unit && q.Limit.Model == limit.Model && q.Limit.PerUser == limit.PerUser
-		if same && (len(q.Members) > 0 || q.Limit.Per == limit.Per) && (best == nil || distance(q) < distance(best)) {
+		if same && (replaced(q) || q.Limit.Per == limit.Per) && (best == nil || distance(q) < distance(best)) {
 			best = q
 		}
 	}

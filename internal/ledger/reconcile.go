@@ -11,6 +11,14 @@ const jitter = 20 * millisecond
 // Refusals fewer than strikeSpan calls apart are in quick succession.
 const strikeSpan = 50
 
+// Differences between the scores of views, in readings.
+const (
+	electLead = 0.75 // to be believed instead
+	rivalLag  = 2    // to be obeyed as well
+	refuted   = 4    // to be out of the running at once
+	adoptLead = 8    // to become the rule for limits that have no headers
+)
+
 // fade is the share of something with the given lifetime that is left after elapsed.
 func fade(elapsed, life int64) float64 { return float64(life) / float64(life+max(elapsed, 0)) }
 
@@ -30,7 +38,7 @@ type view struct {
 	Unseen, Noise float64
 }
 
-func (v *view) rivals(best *view) bool { return v.Score <= best.Score+2 }
+func (v *view) rivals(best *view) bool { return v.Score <= best.Score+rivalLag }
 
 // surprise is what the provider may have counted since a reading of the given age.
 func (v *view) surprise(age float64) float64 {
@@ -109,7 +117,7 @@ func (g *gauge) start(now int64, m *model, r *Reading, flights []*flight) {
 	for i := range g.Views {
 		v := &g.Views[i]
 		if min(v.Rule.held(f.Trace.Input/2, f.Call.Output)[g.Unit], g.N)*milli > most && !f.Trace.Void && r.Used >= 0 {
-			v.Score = 4 // it cannot have charged more than is spent
+			v.Score = refuted // it cannot have charged more than is spent
 		}
 		if g.Shape.Window {
 			v.Meter, _ = m.History.replay(rate, now, g.Unit, v.Rule, milli)
@@ -195,7 +203,7 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 			misfit[i] = math.Abs(v.Drift + float64(shortfall-surplus))
 		}
 		if r.Refusing && r.Used >= 0 && most/milli+v.Rule.held(f.Trace.Input*3/2, f.Call.Output)[g.Unit] < g.N {
-			v.Score += 2 // by this rule the call would have fitted
+			v.Score += rivalLag // by this rule the call would have fitted
 		}
 		if v.Surplus = [...]int64{v.Surplus[1], v.Surplus[2], surplus}; !alone {
 			surplus = slices.Min(v.Surplus[:])
@@ -245,7 +253,7 @@ func (g *gauge) score(misfit []float64, tolerance float64) {
 // elect believes another rule only if it is clearly better.
 func (g *gauge) elect() {
 	for i := range g.Views {
-		if g.Views[i].Score < g.Views[g.Best].Score-0.75 {
+		if g.Views[i].Score < g.Views[g.Best].Score-electLead {
 			g.Best = i
 		}
 	}

@@ -72,7 +72,7 @@ func (l *Ledger) Replay(now int64, r *Record, holds []Hold) []Hold {
 	} else if r.Seq <= from.Seq {
 		return holds
 	}
-	from.Seq, from.Due, from.Lapsed = r.Seq, now+Lease, false
+	from.Seq, from.Due, from.Spared, from.Lapsed = r.Seq, now+Lease, false, false
 	l.expireLeases(now, silence)
 	l.sweep(now)
 
@@ -107,7 +107,7 @@ func (l *Ledger) admitInTurn(now int64, member uint64, op *Op, refused *[]refusa
 	for _, r := range *refused {
 		if scope := r.hold.Scope; scope == AccountScope ||
 			r.call.Model == c.Model && (scope == ModelScope || r.call.User == c.User) {
-			return r.hold
+			return Hold{Cause: Yielding, Scope: scope, Retry: r.hold.Retry}
 		}
 	}
 	h := l.Admit(now, Permit{member, op.Permit}, c)

@@ -6,7 +6,9 @@ const (
 	// maxLearned is the largest amount that a provider is believed to mean.
 	maxLearned = 1e12
 	maxPause   = 25 * hour
-	maxGauges  = 12
+	// A server that is failing cannot know for how long it will.
+	maxFaultPause = 5 * minute
+	maxGauges     = 12
 )
 
 // Report learns from the reply to an adaptive call. A report may be repeated.
@@ -33,12 +35,12 @@ func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
 	case Throttled:
 		l.throttled(now, m, f, retryAfter, cause, foreseeable)
 	case Overloaded:
-		m.Slots.refused(&f.Trace, m.Open)
-		m.Pause.extend(now, retryAfter)
+		m.Slots.refused(&f.Trace, m.Calls, m.Open)
+		m.Pause.extend(now, min(retryAfter, maxFaultPause))
 	case TimedOut:
 		m.Slots.timedOut(&f.Trace, m.Calls, int64(m.Calls-f.Trace.Call)+f.Trace.Open-m.Open)
 	case Down:
-		m.Pause.outage(now, retryAfter, f.Trace.Call, m.Calls)
+		m.Pause.outage(now, min(retryAfter, maxFaultPause), f.Trace.Call, m.Calls)
 	}
 }
 
@@ -74,7 +76,7 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 			g.Source = FromHeaders
 		}
 		// Limits without headers follow the evidence only when it is strong.
-		if i := slices.Index(rules[:], m.Charging); g.Source == FromHeaders && len(g.Views) > 1 && g.Views[i].Score > g.Views[g.Best].Score+8 {
+		if i := slices.Index(rules[:], m.Charging); g.Source == FromHeaders && len(g.Views) > 1 && g.Views[i].Score > g.Views[g.Best].Score+adoptLead {
 			m.Charging = g.rule()
 		}
 	}
@@ -111,7 +113,7 @@ func (m *model) accepted(now int64, f *flight) {
 		m.Pace.slowTo(firstRate)
 	}
 	m.Slots.Ceiling.accepted(f.Trace.Open)
-	m.Batch.Ceiling.accepted(f.Trace.Batch)
+	m.Window.Ceiling.accepted(f.Trace.Window)
 	m.Pace.accepted(now - f.Sent)
 
 	// A limit that stopped all calls and was not confirmed by this one was junk.

@@ -87,9 +87,9 @@ func (m *model) appendLimits(limits []LimitStatus, now int64, name string) []Lim
 	if m.Pace.Probing {
 		probed(m.Pace.limit(name), float64(m.Pace.interval())/max(m.Pace.Gap, float64(now-m.Pace.Last), 1))
 	}
-	if m.Batch.Per > 0 {
-		m.Batch.Meter.advance(m.Batch.rate(), now)
-		probed(m.Batch.limit(name), float64(m.Batch.Meter.Sum))
+	if m.Window.Per > 0 {
+		m.Window.Meter.advance(m.Window.rate(), now)
+		probed(m.Window.limit(name), float64(m.Window.Meter.Sum))
 	}
 	if m.Slots.Ceiling.N > 0 {
 		probed(m.Slots.limit(name), float64(m.Open))

@@ -125,5 +125,7 @@ func (c Call) judge(r *Reply, f fault, now time.Time) {
 	case r.Class == Overloaded, r.Class == Failed:
 		r.RetryAfter = max(retryAfter(f.header, now).d, f.delay().d)
 	}
-	r.RetryAfter = min(r.RetryAfter, maxRetryAfter)
+	if r.RetryAfter > maxRetryAfter { // no limit is that long, so it is junk
+		r.RetryAfter = 0
+	}
 }

@@ -128,7 +128,7 @@ func TestRetryAfter(t *testing.T) {
 		{429, "Retry-After: 1", "Please try again in 1m2.5s.", 62500 * time.Millisecond},
 		{429, "", "Please retry after 86400 seconds.", day},
 		{429, "", "Please retry in 340.5ms.", 340500 * time.Microsecond},
-		{429, "Retry-After: 200000", "", 25 * time.Hour},
+		{429, "Retry-After: 200000", "", 0},
 		{429, "Retry-After: 1e300\nretry-after-ms: NaN", "", 0},
 		{429, "Retry-After: -5", "", 0},
 		{429, trio(plain, "10", "0", "8"), "", 8 * time.Second},

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -89,15 +88,3 @@ func (s *Server) bodyRefusal(err error) *refusal {
 	}
 	return brokenBody
 }
-
-// A heldBody is a request body that the transport can inspect without a copy.
-type heldBody struct {
-	bytes.Reader
-	data []byte
-}
-
-func newHeldBody(data []byte) *heldBody { return &heldBody{*bytes.NewReader(data), data} }
-
-func (b *heldBody) Bytes() []byte { return b.data }
-
-func (*heldBody) Close() error { return nil }

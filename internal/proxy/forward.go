@@ -89,8 +89,8 @@ func (s *Server) rewrite(p *httputil.ProxyRequest) {
 
 	out.Body, out.ContentLength, out.TransferEncoding = nil, int64(len(c.body)), nil
 	if len(c.body) > 0 {
-		out.Body = newHeldBody(c.body)
-		out.GetBody = func() (io.ReadCloser, error) { return newHeldBody(c.body), nil }
+		out.Body = provider.NewBody(c.body)
+		out.GetBody = func() (io.ReadCloser, error) { return provider.NewBody(c.body), nil }
 	}
 }
 

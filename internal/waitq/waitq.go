@@ -1,9 +1,9 @@
 // Package waitq decides which waiting call goes next.
 //
-// A higher priority always goes first. Each model has a lane, and the lane whose
-// first call is oldest goes first. Within a lane and a priority, users get
-// equal shares by cost (start-time fair queuing), and each user's calls keep
-// their order. A lane or a user that is parked holds up nobody else.
+// A higher priority always goes first. Each model has a lane. Within a priority,
+// users get equal shares by cost (start-time fair queuing), both of a lane and
+// of the whole queue, and each user's calls for a model keep their order. A
+// lane or a user that is parked holds up nobody else.
 //
 // The package is pure: time is an argument, and a Queue is not safe for
 // concurrent use.
@@ -24,10 +24,10 @@ type Waiter[T any] struct {
 	Model, User string
 	Priority    int
 
-	arrival    uint64
-	start      float64 // its flow's start when it was taken
-	flow       *flow[T]
-	prev, next *Waiter[T]
+	arrival     uint64
+	start, turn float64 // its flow's when it was taken
+	flow        *flow[T]
+	prev, next  *Waiter[T]
 }
 
 // Queued reports whether the waiter is in a queue.
@@ -44,8 +44,10 @@ type flow[T any] struct {
 	flowKey
 	lane       *lane[T]
 	head, tail *Waiter[T]
-	// start is the cost that the flow has been served, on its lane's clock.
-	start       float64
+	// start is the cost that the flow has been served, on its lane's clock, and
+	// turn the same on the queue's. One clock would not do: a quick lane would
+	// run it ahead of a slow one's flows, and erase their differences.
+	start, turn float64
 	until       int64
 	ready, rest slot
 }
@@ -65,10 +67,16 @@ type lane[T any] struct {
 
 func (l *lane[T]) first() *Waiter[T] { return l.order.items[0].head }
 
+func (l *lane[T]) drop(f *flow[T]) {
+	l.order.remove(f)
+	delete(l.flows, f.flowKey)
+}
+
 // A Queue holds waiters.
 type Queue[T any] struct {
 	waiting     int
 	arrivals    uint64
+	clock       map[int]float64
 	lanes       map[string]*lane[T]
 	order       index[*lane[T]]
 	parkedLanes index[*lane[T]]
@@ -79,12 +87,13 @@ type Queue[T any] struct {
 // New returns an empty queue.
 func New[T any]() *Queue[T] {
 	return &Queue[T]{
+		clock:       map[int]float64{},
 		lanes:       map[string]*lane[T]{},
 		parkedUsers: map[string][]*flow[T]{},
 		order: index[*lane[T]]{
 			less: func(a, b *lane[T]) bool {
-				x, y := a.first(), b.first()
-				return x.Priority > y.Priority || x.Priority == y.Priority && x.arrival < y.arrival
+				x, y := a.order.items[0], b.order.items[0]
+				return before(x, y, x.turn, y.turn)
 			},
 			slot: func(l *lane[T]) *slot { return &l.ready },
 		},
@@ -99,12 +108,13 @@ func New[T any]() *Queue[T] {
 	}
 }
 
-func flowFirst[T any](a, b *flow[T]) bool {
+// before orders two flows by their places on some clock.
+func before[T any](a, b *flow[T], aAt, bAt float64) bool {
 	switch {
 	case a.priority != b.priority:
 		return a.priority > b.priority
-	case a.start != b.start:
-		return a.start < b.start
+	case aAt != bAt:
+		return aAt < bAt
 	}
 	return b.head != nil && (a.head == nil || a.head.arrival < b.head.arrival)
 }
@@ -133,16 +143,25 @@ func (q *Queue[T]) Next(now int64) *Waiter[T] {
 	for q.parkedLanes.Len() > 0 && q.parkedLanes.items[0].until <= now {
 		q.WakeModel(q.parkedLanes.items[0].model)
 	}
-	if q.order.Len() == 0 {
-		return nil
+	for q.order.Len() > 0 {
+		w := q.order.items[0].first()
+		// A user's limit must not go to their other calls while an urgent one waits for it.
+		parked := q.parkedUsers[w.User]
+		i := slices.IndexFunc(parked, func(f *flow[T]) bool { return f.lane == w.flow.lane && f.priority > w.Priority })
+		if i < 0 {
+			return w
+		}
+		q.ParkUser(w, parked[i].until)
 	}
-	return q.order.items[0].first()
+	return nil
 }
 
 // Take removes the waiter that [Queue.Next] returned and charges its user.
 func (q *Queue[T]) Take(w *Waiter[T], cost float64) {
 	f := w.flow
-	w.start = f.start
+	w.start, w.turn = f.start, f.turn
+	q.clock[f.priority] = max(q.clock[f.priority], f.turn)
+	f.turn = q.clock[f.priority] + cost
 	f.lane.clock[f.priority] = max(f.lane.clock[f.priority], f.start)
 	f.start += cost
 	q.Remove(w)
@@ -157,6 +176,7 @@ func (q *Queue[T]) Return(w *Waiter[T]) {
 		f.tail = w
 	}
 	f.head, f.start, f.lane.clock[f.priority] = w, w.start, w.start
+	f.turn, q.clock[f.priority] = w.turn, w.turn
 	q.resume(f)
 }
 
@@ -175,7 +195,9 @@ func (q *Queue[T]) Remove(w *Waiter[T]) {
 	}
 	w.flow, w.prev, w.next = nil, nil, nil
 	q.waiting--
-	if f.lane.waiting--; first {
+	if f.lane.waiting--; first && f.rest != 0 {
+		q.WakeUser(f.user) // some may be parked for its sake
+	} else if first {
 		q.resume(f)
 	}
 }
@@ -270,7 +292,10 @@ func (q *Queue[T]) join(w *Waiter[T]) *flow[T] {
 	l := q.lanes[w.Model]
 	if l == nil {
 		l = &lane[T]{model: w.Model, flows: map[flowKey]*flow[T]{}, clock: map[int]float64{}}
-		l.order = index[*flow[T]]{less: flowFirst[T], slot: func(f *flow[T]) *slot { return &f.ready }}
+		l.order = index[*flow[T]]{
+			less: func(a, b *flow[T]) bool { return before(a, b, a.start, b.start) },
+			slot: func(f *flow[T]) *slot { return &f.ready },
+		}
 		q.lanes[w.Model] = l
 	}
 	key := flowKey{w.User, w.Priority}
@@ -294,9 +319,13 @@ func (q *Queue[T]) resume(f *flow[T]) {
 		}
 	}
 	if f.ready == 0 {
-		f.start = max(f.start, f.lane.clock[f.priority])
+		f.start, f.turn = max(f.start, f.lane.clock[f.priority]), max(f.turn, q.clock[f.priority])
 	}
-	f.lane.order.put(f)
+	if f.head == nil && f.start <= f.lane.clock[f.priority] { // it owes nothing
+		f.lane.drop(f)
+	} else {
+		f.lane.order.put(f)
+	}
 	q.reorder(f.lane)
 }
 
@@ -305,8 +334,7 @@ func (q *Queue[T]) reorder(l *lane[T]) {
 	for l.order.Len() > 0 && l.first() == nil {
 		f := l.order.items[0]
 		l.clock[f.priority] = max(l.clock[f.priority], f.start)
-		l.order.remove(f)
-		delete(l.flows, f.flowKey)
+		l.drop(f)
 	}
 	if l.order.Len() > 0 && l.first() == l.blocked {
 		return
@@ -320,5 +348,8 @@ func (q *Queue[T]) reorder(l *lane[T]) {
 	q.order.remove(l)
 	if l.waiting == 0 {
 		delete(q.lanes, l.model)
+	}
+	if len(q.lanes) == 0 {
+		clear(q.clock)
 	}
 }

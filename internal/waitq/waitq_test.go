@@ -143,3 +143,14 @@ func TestNoWaiterIsLostOrReordered(t *testing.T) {
 		}
 	})
 }
+
+func TestUsersWhoLeaveUnservedAreForgotten(t *testing.T) {
+	q := New[int]()
+	push(q, "m", "urgent", 1, 1)
+	for user := range rune(100) {
+		q.Remove(push(q, "m", string(user), 0, 1))
+	}
+	if n := len(q.lanes["m"].flows); n != 1 {
+		t.Errorf("%d flows are kept for one waiter", n)
+	}
+}
