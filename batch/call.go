@@ -31,6 +31,9 @@ type Failure struct {
 	Raw []byte
 	// Permanent makes the row a dead letter at once.
 	Permanent bool
+	// Doubtful marks a failure that may hold for every row, as a timeout or a
+	// 403 may. See [Options.Stall].
+	Doubtful bool
 	// RetryAfter is the least time to wait before the next attempt.
 	RetryAfter time.Duration
 }
@@ -64,6 +67,9 @@ type Call struct {
 	flying  bool
 	lost    bool // a send of this attempt was
 	retried bool // it has failed in this run
+	send    int  // the number of its latest send
+	suspect bool // it had a doubtful failure that may not be its own
+	guilty  bool // its doubtful failures are its own
 }
 
 // Send tells the job that the call stops waiting and leaves now. If it returns
@@ -74,12 +80,13 @@ func (c *Call) Send() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A send that was lost has used up what the budget had set aside.
-	if r.stopped != nil || r.trial.parks(c) || c.lost && r.overBudget(0) {
+	if r.stopped != nil || r.parks(c) || c.lost && r.overBudget(0) {
 		c.cancel()
 		return context.Canceled
 	}
 	if !c.flying {
-		c.flying = true
+		r.stall.sends++
+		c.flying, c.send = true, r.stall.sends
 		delete(r.waiting, c)
 		r.tally.Sent++
 		r.tally.InFlight++

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"container/heap"
 	"context"
 	"time"
 
@@ -69,13 +68,17 @@ func (d *dispatcher) step(ctx context.Context, reason error) (wait time.Duration
 	if reason != nil {
 		d.stop(reason)
 	}
-	hasFresh := len(d.fresh.page) > 0 && !d.trial.suspends()
+	hasFresh := len(d.fresh.page) > 0 && !d.trial.suspends() && !d.stalled()
 	if d.stopped == nil && d.running == 0 && len(d.retries) == 0 && !hasFresh {
 		d.judge()
-		return 0, true
+		return 0, len(d.retries) == 0 && len(d.fresh.page) == 0
 	}
 	if d.stopped != nil {
 		return untilWoken, d.running == 0
+	}
+	if len(d.retries) > 0 && d.parks(d.retries[0]) {
+		d.parked = append(d.parked, d.dequeue())
+		return 0, false
 	}
 	if d.running >= d.Concurrency || d.Waiting > 0 && len(d.waiting) >= d.Waiting || len(d.unsaved) >= maxUnsaved {
 		return untilWoken, false
@@ -91,9 +94,7 @@ func (d *dispatcher) step(ctx context.Context, reason error) (wait time.Duration
 			if !d.affords(d.retries[0]) {
 				return untilWoken, false
 			}
-			c := heap.Pop(&d.retries).(*Call)
-			d.bytes -= len(c.Data)
-			d.start(ctx, c, now)
+			d.start(ctx, d.dequeue(), now)
 			return 0, false
 		}
 	}

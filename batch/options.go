@@ -38,6 +38,11 @@ type Options struct {
 	// fail for one cause before any is answered. In a smaller job it takes all
 	// the rows, and at least three.
 	Trial int
+	// Stall, if positive, ends the run with a [*TrialError] if that many rows
+	// have a [Failure.Doubtful] and no call that left after them is answered.
+	// A job without any answer needs fewer. Such failures use up attempts, but
+	// a permanent one leaves its row pending.
+	Stall int
 
 	// Price turns usage into [Tally.Cost].
 	Price Price
@@ -72,8 +77,8 @@ var (
 	ErrBudget = errors.New("batch: the next call might exceed the budget")
 )
 
-// A TrialError ends a run whose first rows all failed in the same way, which
-// points at the job's settings rather than at the rows. They stay pending.
+// A TrialError ends a run whose rows all fail alike, which points at the job's
+// settings or the provider rather than at the rows. They stay pending.
 type TrialError struct {
 	Rows int
 	// Failure is that of the first.
@@ -81,7 +86,7 @@ type TrialError struct {
 }
 
 func (e *TrialError) Error() string {
-	return fmt.Sprintf("batch: the first %d rows all failed in the same way: %v", e.Rows, e.Failure)
+	return fmt.Sprintf("batch: %d rows failed in the same way, and none was answered: %v", e.Rows, e.Failure)
 }
 
 // A SaveError ends a run whose file cannot be written, as on a full disk.

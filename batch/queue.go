@@ -45,6 +45,12 @@ func (r *run) requeue(c *Call) {
 	r.bytes += len(c.Data)
 }
 
+func (r *run) dequeue() *Call {
+	c := heap.Pop(&r.retries).(*Call)
+	r.bytes -= len(c.Data)
+	return c
+}
+
 // A page is read at once, so that no long read keeps the journal's log from
 // being recycled.
 const (

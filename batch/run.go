@@ -62,6 +62,8 @@ type run struct {
 	reserved float64 // the most that the running calls can cost
 	atRisk   float64 // the part of reserved that is in flight
 	trial    trial
+	stall    stall
+	parked   []*Call // taken back unsent
 	counts   journal.Counts
 	retrying int // rows
 	tally    journal.Run
@@ -151,11 +153,8 @@ func (r *run) attempt(ctx context.Context, c *Call) {
 	case err == nil:
 		r.answer(c, answer.Output)
 	case cancelled:
-		if c.Attempt--; r.trial.parks(c) {
-			r.trial.parked = append(r.trial.parked, c)
-		} else {
-			r.requeue(c)
-		}
+		c.Attempt--
+		r.requeue(c)
 	case stopping:
 		r.stop(stop)
 	case explained:
@@ -176,26 +175,31 @@ func (r *run) charge(c *Call, usage sluice.Usage, answered bool) {
 }
 
 func (r *run) answer(c *Call, output string) {
+	r.stall.answered = max(r.stall.answered, c.send)
+	r.blame(c.send)
 	r.endTrial()
 	r.tally.Answers++
 	r.record(c, journal.Call{State: journal.Answered, Text: output})
 }
 
 func (r *run) fail(c *Call, f *Failure) {
-	if !c.retried {
+	doubtful := f.Doubtful && r.Stall > 0
+	if !doubtful && !c.retried {
 		c.retried = true
 		r.noteFailing()
 	}
-	if f.Permanent || c.Attempt >= r.Attempts {
-		if !r.trial.hold(c, f) {
-			r.endTrial()
-			r.bury(c, f)
-		}
-		return
+	switch {
+	case doubtful && r.doubt(c, f):
+	case !f.Permanent && c.Attempt < r.Attempts:
+		due := time.Now().Add(max(backoff(c.Attempt), f.RetryAfter))
+		r.record(c, journal.Call{State: journal.Retrying, Due: due, Text: f.Message, Cause: f.Cause, Raw: f.Raw})
+		r.requeue(c)
+	case doubtful:
+		r.bury(c, f)
+	case !r.trial.hold(c, f):
+		r.endTrial()
+		r.bury(c, f)
 	}
-	due := time.Now().Add(max(backoff(c.Attempt), f.RetryAfter))
-	r.record(c, journal.Call{State: journal.Retrying, Due: due, Text: f.Message, Cause: f.Cause, Raw: f.Raw})
-	r.requeue(c)
 }
 
 // bury makes c a dead letter.

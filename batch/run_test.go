@@ -273,6 +273,40 @@ func TestATrialTakesBackTheCallsThatWait(t *testing.T) {
 	}
 }
 
+func TestDoubtfulFailuresNeitherBlockAJobNorExceedTheirAttempts(t *testing.T) {
+	for name, c := range map[string]struct {
+		good, bad int
+		permanent bool
+		stops     int
+	}{
+		"the last few time out":    {5, 9, false, 0},
+		"the last few are refused": {5, 9, true, 0},
+		"many time out":            {5, 10, false, batch.DefaultAttempts - 1},
+		"too few to tell":          {0, 2, false, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			texts := numbered(c.good + c.bad)
+			job, _ := newJob(t, texts)
+			var calls counter
+			f := calls.wrap(func(_ context.Context, call *batch.Call) (batch.Answer, error) {
+				if call.Line-2 < c.good {
+					return answerTo(call.Data), nil
+				}
+				return batch.Answer{}, &batch.Failure{Cause: "doubtful", Doubtful: true, Permanent: c.permanent}
+			})
+			for run := range c.stops + 1 {
+				if _, err := job.Run(t.Context(), f, batch.Options{Concurrency: 1, Trial: 10, Stall: 10}); (err != nil) != (run < c.stops) {
+					t.Fatalf("%s: run %d ended with %v", name, run+1, err)
+				}
+			}
+			attempts := map[bool]int{true: 1, false: batch.DefaultAttempts}[c.permanent]
+			if status := audit(t, job, texts); status.Failed != c.bad || calls.total != c.good+c.bad*attempts {
+				t.Errorf("%s: %d calls, %+v", name, calls.total, status)
+			}
+		})
+	}
+}
+
 func TestAFullDiskStopsTheRunAndLosesNothingSaved(t *testing.T) {
 	texts := numbered(20_000)
 	job, _ := newJob(t, texts)

@@ -9,7 +9,6 @@ type trial struct {
 	size    int // 0 once it is over
 	failing int // rows that have failed at least once
 	held    []verdict
-	parked  []*Call // taken back unsent
 }
 
 type verdict struct {
@@ -21,16 +20,33 @@ type verdict struct {
 // have started. These may still end the trial: failures often return first.
 func (t *trial) suspends() bool { return t.size > 0 && t.failing >= t.size }
 
-// parks reports whether c must not be sent before the trial is over.
-func (t *trial) parks(c *Call) bool { return t.suspends() && !c.retried }
+// parks reports whether c must wait for the outcome of a trial or a stall. In a
+// job that has no answer, a suspect's retry waits for the first.
+func (r *run) parks(c *Call) bool {
+	return r.trial.suspends() && !c.retried || r.stalled() || c.suspect && r.counts.Answered == 0
+}
+
+// unpark queues the parked calls. Those that must still wait are parked again.
+func (r *run) unpark() {
+	if !r.stalled() {
+		for _, c := range r.parked {
+			r.requeue(c)
+		}
+		r.parked = nil
+	}
+}
 
 // noteFailing counts a row's first failure.
 func (r *run) noteFailing() {
-	if r.trial.failing++; r.trial.failing != r.trial.size {
-		return
+	if r.trial.failing++; r.trial.failing == r.trial.size {
+		r.recall()
 	}
+}
+
+// recall takes back the calls that wait and must not be sent for now.
+func (r *run) recall() {
 	for c := range r.waiting {
-		if r.trial.parks(c) {
+		if r.parks(c) {
 			c.cancel()
 		}
 	}
@@ -50,14 +66,15 @@ func (r *run) endTrial() {
 	for _, v := range r.trial.held {
 		r.bury(v.call, v.failure)
 	}
-	for _, c := range r.trial.parked {
-		r.requeue(c)
-	}
 	r.trial = trial{}
+	r.unpark()
 }
 
-// judge decides a trial that is still open when no call is left to wait for.
+// judge decides what is still open when no call is left to wait for.
 func (r *run) judge() {
+	if r.judgeStall(); r.stopped != nil {
+		return
+	}
 	if held := r.trial.held; len(held) > 0 && len(held) >= min(minTrial, r.trial.size) {
 		r.stop(&TrialError{Rows: len(held), Failure: held[0].failure})
 	} else {

@@ -264,6 +264,7 @@ func (f *jobFlags) options(asker *ask.Asker) batch.Options {
 	return batch.Options{
 		Attempts: f.attempts,
 		Waiting:  waitingCalls,
+		Stall:    trialRows,
 		// Each call may need a connection, and a connection that was dialled for a call may find none.
 		Concurrency: max(1, min(maxCalls, (openFileLimit()-otherFiles)*3/4)),
 		Price:       f.price, Budget: f.budget, Estimate: asker.Most,

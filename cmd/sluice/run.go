@@ -64,7 +64,7 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 	flags.BoolVar(&c.dryRun, "dry-run", false, "estimate the tokens, time and cost, and send nothing")
 	flags.IntVar(&c.sample, "sample", 0, "run only the first `N` rows; their answers count towards the full run")
 	flags.BoolVar(&c.redo, "redo", false, "buy answers again that a change of settings has outdated")
-	flags.BoolVar(&c.keepGoing, "keep-going", false, "go on even if the first rows all fail in the same way")
+	flags.BoolVar(&c.keepGoing, "keep-going", false, "go on even if row after row fails in the same way")
 	return cmd
 }
 
@@ -139,8 +139,10 @@ func (c *runCommand) load(job *batch.Job, input string, dest *destination, asker
 	if now.MaxTokens > before.MaxTokens {
 		opts.Retry = func(cause string) bool { return cause == ask.CauseCutOff }
 	}
-	// In a job that has answers, a few failing rows say nothing about its settings.
-	if !c.keepGoing && (status.Answered == 0 || status.Pending >= 5*trialRows) {
+	if c.keepGoing {
+		opts.Stall = 0
+	} else if status.Answered == 0 || status.Pending >= 5*trialRows {
+		// In a job that has answers, a few failing rows say nothing about its settings.
 		opts.Trial = trialRows
 	}
 	return now.Layout, opts, err

@@ -124,8 +124,15 @@ func (s *sender) explain(err error) error {
 			"if the disk is full, make room; the same command continues")
 	}
 	if e, is := errors.AsType[*batch.TrialError](err); is {
-		return stopped(fmt.Errorf("stopped, because the first %d rows all failed in the same way: %w", e.Rows, e.Failure),
-			s.remedy(e.Failure.Cause, e.Failure.Message)+", or add --keep-going if only these rows are at fault")
+		reason := fmt.Sprintf("the first %d rows all failed in the same way", e.Rows)
+		if e.Failure.Doubtful {
+			reason = count(e.Rows, "row") + " failed and no later call was answered"
+		}
+		remedy := s.remedy(e.Failure.Cause, e.Failure.Message)
+		if !s.options.OnlyRetry {
+			remedy += ", or add --keep-going if only these rows are at fault"
+		}
+		return stopped(fmt.Errorf("stopped, because %s: %w", reason, e.Failure), remedy)
 	}
 	if e, is := errors.AsType[*ask.AccountError](err); is {
 		return stopped(e, s.remedy(e.Cause, e.Message))
@@ -156,7 +163,7 @@ func (s *sender) remedy(cause, message string) string {
 	case "wrong-path", "bad-reply", "empty-reply", "server-error", ask.CauseConnection:
 		return "check " + address
 	case ask.CauseTimeout:
-		return "raise --timeout"
+		return "try later if the provider is down, raise --timeout if it is slow"
 	}
 	switch {
 	case s.url != "":

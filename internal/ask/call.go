@@ -68,9 +68,9 @@ func (a *Asker) Func(transport http.RoundTripper) batch.Func {
 			return batch.Answer{}, a.unanswered(ctx, err)
 		}
 		if a.call != nil {
-			return a.read(*a.call, resp, body)
+			return a.read(*a.call, r.url, resp, body)
 		}
-		return a.read(a.inspect(r), resp, body)
+		return a.read(a.inspect(r), r.url, resp, body)
 	}
 }
 
@@ -94,27 +94,28 @@ func (a *Asker) unanswered(ctx context.Context, err error) error {
 	_, unreachable := errors.AsType[*sluicehttp.UnreachableError](err)
 	_, outage := errors.AsType[*sluicehttp.OutageError](err)
 	timeout, _ := errors.AsType[net.Error](err)
+	timedOut := timeout != nil && timeout.Timeout()
 	message := a.redact(err.Error())
 	switch {
 	case unreachable:
 		return &batch.StopError{Err: err}
 	case outage:
 		return &batch.StopError{Err: &WaitError{message}}
+	case timedOut: // it has used an attempt, even if the call was cancelled since
+		return &batch.Failure{Cause: CauseTimeout, Message: message, Doubtful: true}
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, errReplyTooLarge):
 		return &batch.Failure{Cause: CauseTooLarge, Message: message, Permanent: true}
-	case timeout != nil && timeout.Timeout():
-		return &batch.Failure{Cause: CauseTimeout, Message: message}
 	}
 	return &batch.Failure{Cause: CauseConnection, Message: message}
 }
 
-func (a *Asker) read(call provider.Call, resp *http.Response, body []byte) (batch.Answer, error) {
+func (a *Asker) read(call provider.Call, u *url.URL, resp *http.Response, body []byte) (batch.Answer, error) {
 	// The transport has read the reply to a call that it recognises, and marked it if it is no answer.
 	if call.API == provider.Unrecognised || resp.StatusCode != http.StatusOK || call.Streams(resp.Header) || resp.Header["X-Should-Retry"] != nil {
 		if reply := call.Read(resp.StatusCode, resp.Header, body, time.Now()); reply.Class != provider.Answered {
-			return batch.Answer{Usage: reply.Usage}, a.rejection(resp, body, reply)
+			return batch.Answer{Usage: reply.Usage}, a.rejection(u, resp, body, reply)
 		}
 	}
 	got := call.Answer(body)
@@ -153,8 +154,12 @@ func (a *Asker) read(call provider.Call, resp *http.Response, body []byte) (batc
 }
 
 // rejection classifies a reply that is no answer.
-func (a *Asker) rejection(resp *http.Response, body []byte, reply provider.Reply) error {
-	message := a.redact(cmp.Or(reply.Message, resp.Status))
+func (a *Asker) rejection(u *url.URL, resp *http.Response, body []byte, reply provider.Reply) error {
+	message := strings.TrimPrefix(cmp.Or(reply.Message, resp.Status), "sluice: ")
+	if reply.Cause == "wrong-path" && a.spec.URL == "" { // the user has seen only part of this address
+		message += fmt.Sprintf(" (at %s://%s%s)", u.Scheme, u.Host, u.EscapedPath())
+	}
+	message = a.redact(message)
 	switch resp.Header.Get(sluicehttp.ErrorHeader) {
 	case "":
 	case sluicehttp.ReasonTooLarge:
@@ -166,11 +171,13 @@ func (a *Asker) rejection(resp *http.Response, body []byte, reply provider.Reply
 	}
 	// Where each row has its own address or model, "not found" is about the row.
 	ownAddress := a.call == nil && resp.StatusCode == http.StatusNotFound
-	if reply.Class == provider.BadAccount && !ownAddress {
+	// A firewall or a moderator may turn one text away, and a line may name its own model.
+	doubtful := reply.Cause == "forbidden" || reply.Cause == "wrong-path" || reply.Cause == "unknown-model" && a.call == nil
+	if reply.Class == provider.BadAccount && !ownAddress && !doubtful {
 		return &batch.StopError{Err: &AccountError{reply.Cause, message}}
 	}
-	f := a.failure(reply.Cause, message, body, reply.Class == provider.BadCall || ownAddress)
-	f.RetryAfter = min(reply.RetryAfter, time.Minute)
+	f := a.failure(reply.Cause, message, body, reply.Class == provider.BadCall || reply.Class == provider.BadAccount)
+	f.RetryAfter, f.Doubtful = min(reply.RetryAfter, time.Minute), reply.Class == provider.BadAccount && !ownAddress
 	return f
 }
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,7 +42,7 @@ func runJob(t *testing.T, spec Spec, rows int, config sluicetest.Config) (o outc
 	o.sim = sluicetest.New(config)
 	transport := &sluicehttp.Transport{Base: Watch(o.sim), MaxAttempts: 1, Timeout: 30 * time.Second, Logger: slog.New(slog.DiscardHandler)}
 	defer transport.Close()
-	_, o.err = job.Run(t.Context(), a.Func(transport), batch.Options{Waiting: 64, Concurrency: 1000})
+	_, o.err = job.Run(t.Context(), a.Func(transport), batch.Options{Waiting: 64, Concurrency: 1000, Stall: 10})
 	for r, err := range job.Results() {
 		must(t, err)
 		if want := o.sim.Answer(fmt.Sprint("row ", r.Position-1)); r.State == batch.Answered && spec.Schema == nil && r.Output != want {
@@ -109,6 +110,43 @@ func TestCallsThatTimeOutAreBoundedAndReportedAsPossiblyBilled(t *testing.T) {
 			t.Errorf("%v, %+v; the provider saw %+v", o.err, o.Status, o.sim.Stats())
 		}
 	})
+}
+
+func TestARowThatIsAlwaysTurnedAwayIsADeadLetter(t *testing.T) {
+	for _, status := range []int{403, 404} {
+		synctest.Test(t, func(t *testing.T) {
+			o := runJob(t, chat("{{text}}"), 200, sluicetest.Config{Script: func(c sluicetest.Call) (r sluicetest.Reply) {
+				if c.Prompt == "row 0" || strings.HasSuffix(c.Prompt, "9") {
+					r.Status, r.Body = status, "<html>blocked</html>"
+				}
+				return r
+			}})
+			if o.err != nil || o.Answered != 179 || o.Failed != 21 || o.Sent != 200 {
+				t.Errorf("status %d: %v, %+v", status, o.err, o.Status)
+			}
+		})
+	}
+}
+
+func TestAProviderThatStopsServingLeavesRowsPending(t *testing.T) {
+	for _, trouble := range []sluicetest.Reply{{Delay: time.Hour}, {Status: 403, Body: "no"}, {Status: 404, Body: "no"}} {
+		for _, c := range []struct{ rows, served int }{{3, 0}, {20, 0}, {20, 8}, {3000, 100}} {
+			synctest.Test(t, func(t *testing.T) {
+				var calls atomic.Int64
+				o := runJob(t, chat("{{text}}"), c.rows, sluicetest.Config{Script: func(sluicetest.Call) (r sluicetest.Reply) {
+					if calls.Add(1) > int64(c.served) {
+						r = trouble
+					}
+					return r
+				}})
+				_, stopped := errors.AsType[*batch.TrialError](o.err)
+				// Calls that leave together may overtake each other, and so get the blame.
+				if !stopped || o.Answered != c.served || o.Failed > min(c.served/4, trouble.Status) || o.Sent > min(c.rows+c.served/4, 1200) {
+					t.Errorf("%+v, %+v: %v, %+v", trouble, c, o.err, o.Status)
+				}
+			})
+		}
+	}
 }
 
 func TestEachKindOfBadRowHasItsOwnCause(t *testing.T) {
