@@ -23,10 +23,10 @@ var errRefused = errors.New("refused") // never leaves Allow
 
 // A ticket is a call that could not be decided on the spot.
 type ticket struct {
-	place  waitq.Waiter[*ticket]
-	verb   verb
-	call   ledger.Call
-	permit uint64
+	place waitq.Waiter[*ticket]
+	verb  verb
+	call  ledger.Call
+	grant
 	// since is when it arrived, and stuck when it first waited, in its turn, for a permit to end.
 	since, stuck int64
 	// The outcome is written once, under the limiter's lock; then done is closed.
@@ -43,37 +43,46 @@ func (l *Limiter) spend(now int64, r *Request) bool {
 	return ok
 }
 
-// admit decides any call. It returns the permit's number.
-func (l *Limiter) admit(ctx context.Context, now int64, r *Request, v verb) (permit uint64, err error) {
+// A grant is a permit's number, and a time no later than its charge.
+type grant struct {
+	permit uint64
+	at     int64
+}
+
+// admit decides any call.
+func (l *Limiter) admit(ctx context.Context, now int64, r *Request, v verb) (g grant, err error) {
 	if !r.valid() {
-		return 0, ErrBadRequest
+		return g, ErrBadRequest
 	}
 	if v != try && ctx.Err() != nil {
-		return 0, ctx.Err()
+		return g, ctx.Err()
 	}
 	call := r.call(l.config.Adaptive)
 	l.mu.Lock()
 	if v == acquire {
 		l.permits++
-		permit = l.permits
+		g = grant{l.permits, now}
 	}
 	if l.shared == nil && l.queue.Len() == 0 && !l.closed {
-		h := l.ledger.Admit(now, ledger.Permit{Member: l.member, ID: permit}, &call)
+		h := l.ledger.Admit(now, ledger.Permit{Member: l.member, ID: g.permit}, &call)
 		if h.Cause == ledger.NotHeld {
 			l.mu.Unlock()
-			return permit, nil
+			return g, nil
 		}
 		if v == try {
 			l.empty.note(l.ledger.Now, r, &h)
 			l.mu.Unlock()
-			return 0, errRefused
+			return g, errRefused
 		}
 	}
-	t := &ticket{verb: v, call: call, permit: permit, since: now, done: make(chan struct{})}
+	t := &ticket{verb: v, call: call, grant: g, since: now, done: make(chan struct{})}
 	t.place = waitq.Waiter[*ticket]{Value: t, Model: r.Model, User: r.User, Priority: r.Priority}
 	l.enqueue(t)
 	l.mu.Unlock()
-	return permit, l.await(ctx, t)
+	if err := l.await(ctx, t); err != nil {
+		return g, err
+	}
+	return t.grant, nil
 }
 
 func (l *Limiter) enqueue(t *ticket) {
@@ -140,6 +149,7 @@ func (l *Limiter) dispatch() {
 		h := l.ledger.Admit(now, ledger.Permit{Member: l.member, ID: t.permit}, &t.call)
 		if h.Cause == ledger.NotHeld {
 			l.queue.Take(w, l.ledger.Weight(&t.call))
+			t.at = now
 			l.finish(t, nil)
 			continue
 		}

@@ -97,11 +97,11 @@ func (l *Limiter) Wait(ctx context.Context, r Request) error {
 // Acquire is like [Limiter.Wait], but returns a permit that holds the charge and
 // an [InFlight] slot. The caller must end it.
 func (l *Limiter) Acquire(ctx context.Context, r Request) (*Permit, error) {
-	id, err := l.admit(ctx, l.now(), &r, acquire)
+	g, err := l.admit(ctx, l.now(), &r, acquire)
 	if err != nil {
 		return nil, err
 	}
-	return &Permit{limiter: l, id: id, model: r.Model, user: r.User, granted: l.now()}, nil
+	return &Permit{limiter: l, grant: g, model: r.Model, user: r.User}, nil
 }
 
 // Delay says what limit or pause would refuse the call now, and for how long.

@@ -11,9 +11,8 @@ import (
 // a deferred Release is always safe. It is safe for concurrent use.
 type Permit struct {
 	limiter     *Limiter
-	id          uint64
+	grant       grant
 	model, user string
-	granted     int64
 	ended       bool // guarded by limiter.mu
 }
 
@@ -30,7 +29,7 @@ func (p *Permit) Cancel() { p.end(ledger.Cancel, Usage{}) }
 // Sent says that the call has just left, some time after its admission.
 // Windows count it from now, as the provider will.
 func (p *Permit) Sent() {
-	if p.limiter.now()-p.granted >= int64(time.Millisecond) { // less is lost in the margin
+	if p.limiter.now()-p.grant.at >= int64(time.Millisecond) { // less is lost in the margin
 		p.submit(&ledger.Op{Kind: ledger.OpSent})
 	}
 }
@@ -52,7 +51,7 @@ func (p *Permit) submit(op *ledger.Op) {
 	if p.ended {
 		return
 	}
-	op.Permit = p.id
+	op.Permit = p.grant.permit
 	if p.ended = op.Kind == ledger.OpEnd; p.ended && l.shared != nil {
 		l.shared.open--
 	}

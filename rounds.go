@@ -125,7 +125,7 @@ func (l *Limiter) round() {
 			break
 		}
 		l.queue.Take(w, l.ledger.Weight(&w.Value.call))
-		tickets = append(tickets, w.Value)
+		w.Value.at, tickets = now, append(tickets, w.Value)
 	}
 
 	l.refuseTries()

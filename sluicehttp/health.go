@@ -20,6 +20,8 @@ type health struct {
 	// suspects are the calls that were refused or have failed, by fingerprint,
 	// so that one is known again when a layer above sends it anew.
 	suspects map[uint64]*suspect
+	// latest is the one that failed last.
+	latest *suspect
 
 	// since is when the present trouble began, and until when it counts as present.
 	since, until time.Time
@@ -60,7 +62,7 @@ func (h *health) succeeded(sent, now time.Time) (recovered bool) {
 }
 
 func (h *health) endTrouble() {
-	*h = health{answered: h.answered, latency: h.latency, suspects: h.suspects}
+	*h = health{answered: h.answered, latency: h.latency, suspects: h.suspects, latest: h.latest}
 }
 
 // troubled notes a refusal or a failure, and returns how long they have gone on.

@@ -138,9 +138,10 @@ func (a *attempt) judgeFailure(v *verdict, h *health, s *suspect, now time.Time)
 	switch {
 	case down && v.outcome != sluice.TimedOut && a.status() != http.StatusOK:
 		v.outcome = sluice.Down
-	case s.failures > 1: // it has had its say about the server's load
+	case s == h.latest: // two in a row are a sign of load only if they are different calls
 		v.outcome = sluice.Failed
 	}
+	h.latest = s
 }
 
 func (c *call) fingerprint() uint64 {

@@ -131,7 +131,7 @@ func (m *model) sustainable(g *gauge, c *Call) float64 {
 	return float64(g.N) * float64(second) / float64(g.Shape.Per) / float64(max(cost[g.Unit], 1))
 }
 
-// brisk is the rate to which the ramp may jump. Once the request rate is stated,
+// brisk is the rate to which the ramp may double with each answer. Once the request rate is stated,
 // little is left to discover, and a full bucket wastes its refill.
 func (m *model) brisk(c *Call) float64 {
 	rate, stated := float64(topRate), false

@@ -120,6 +120,6 @@ func (m *model) accepted(now int64, f *flight) {
 	m.Gauges = slices.DeleteFunc(m.Gauges, func(g *gauge) bool { return g.Doubted == f.Serial && g.Seen < now })
 
 	if now > m.Pause.Latest+10*second {
-		m.Pace.hasten(m.brisk(&f.Call))
+		m.Pace.hasten(min(m.brisk(&f.Call), 2*m.Pace.Rate))
 	}
 }
