@@ -66,6 +66,7 @@ type Asker struct {
 	columns []string
 	header  http.Header
 	secrets []string
+	keyFlag string // where a secret was given
 	schema  *schema
 	// shared is a hash of what all rows' answers depend on. It holds no
 	// template, so that answers are keyed by the request as it is sent.
@@ -77,15 +78,16 @@ type Asker struct {
 
 // New checks spec.
 func New(spec Spec) (a *Asker, err error) {
-	a = &Asker{spec: spec, secrets: []string{spec.Key}, header: http.Header{"Content-Type": {"application/json"}}}
+	a = &Asker{spec: spec, secrets: []string{spec.Key}, keyFlag: "--header", header: http.Header{"Content-Type": {"application/json"}}}
 	if spec.Provider != nil {
 		a.header = spec.Provider.Header(spec.Key)
 	}
+	a.withoutSecrets(spec.BaseURL, "--base-url")
 	for name, values := range spec.Header {
 		a.header[name] = values
 		for _, value := range values {
 			if secretName.MatchString(name) {
-				a.secrets = append(a.secrets, value[strings.LastIndexByte(value, ' ')+1:])
+				a.hide(value[strings.LastIndexByte(value, ' ')+1:], "--header")
 			}
 		}
 	}
@@ -220,12 +222,4 @@ func parseURL(address string) (*url.URL, error) {
 		return nil, errors.New("the address must be a URL that starts with http:// or https://")
 	}
 	return u, nil
-}
-
-// KeySource says where the user puts the key.
-func (a *Asker) KeySource() string {
-	if a.spec.Provider == nil {
-		return "the key in --header"
-	}
-	return strings.Join(a.spec.Provider.KeyVars, " or ")
 }

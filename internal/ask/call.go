@@ -95,7 +95,7 @@ func (a *Asker) unanswered(ctx context.Context, err error) error {
 	_, outage := errors.AsType[*sluicehttp.OutageError](err)
 	timeout, _ := errors.AsType[net.Error](err)
 	timedOut := timeout != nil && timeout.Timeout()
-	message := a.redact(err.Error())
+	message := a.redact(strings.TrimPrefix(err.Error(), "sluice: "))
 	switch {
 	case unreachable:
 		return &batch.StopError{Err: err}
@@ -184,11 +184,4 @@ func (a *Asker) rejection(u *url.URL, resp *http.Response, body []byte, reply pr
 func (a *Asker) failure(cause, message string, body []byte, permanent bool) *batch.Failure {
 	raw := a.redact(string(body))
 	return &batch.Failure{Cause: cause, Message: a.redact(message), Raw: []byte(raw[:min(len(raw), maxRaw)]), Permanent: permanent}
-}
-
-func (a *Asker) redact(text string) string {
-	for _, secret := range a.secrets {
-		text = provider.NewAccount(&url.URL{}, secret).Redact(text)
-	}
-	return text
 }

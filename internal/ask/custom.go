@@ -11,13 +11,8 @@ import (
 	"strings"
 )
 
-const secretWords = `(?i)(?:key|token|secret|password|authorization|cookie|sig|signature)`
-
 var (
-	secretName = regexp.MustCompile(secretWords)
-	// secretValue finds a credential that is written into a URL or a JSON body.
-	secretValue = regexp.MustCompile(`(` + secretWords + `(?:=|"\s*:\s*"))([^"&{\s]{16,})`)
-	jsonEscape  = regexp.MustCompile(`\\.`)
+	jsonEscape = regexp.MustCompile(`\\.`)
 	// hostThenPath matches the part of a URL that must precede any column.
 	hostThenPath = regexp.MustCompile(`^[^/?#]*//[^/?#]+[/?]`)
 )
@@ -63,11 +58,7 @@ func (a *Asker) useCustom() error {
 	if sample.url.User != nil {
 		return errors.New("--url: give credentials with --header 'Authorization: ...'")
 	}
-	both := s.URL + "\n" + s.Body
-	for _, m := range secretValue.FindAllStringSubmatch(both, -1) {
-		a.secrets = append(a.secrets, m[2])
-	}
-	a.templates = secretValue.ReplaceAllString(both, "$1")
+	a.templates = a.withoutSecrets(s.URL, "--url") + "\n" + a.withoutSecrets(s.Body, "--body")
 	c.public = parseTemplate(a.templates, &a.columns)
 	for i := range c.public.parts {
 		c.public.parts[i].escape = quoteJSON

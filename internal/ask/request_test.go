@@ -2,6 +2,7 @@ package ask
 
 import (
 	"bytes"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -151,5 +152,27 @@ func TestASchemaGivesItsPropertiesTypes(t *testing.T) {
 	must(t, err)
 	if want := []Field{{"z", Text}, {"y", Integer}, {"x", Number}, {"w", Boolean}, {"v", JSON}, {"u", JSON}, {"t", JSON}}; !slices.Equal(s.fields, want) {
 		t.Errorf("got %v", s.fields)
+	}
+}
+
+func TestCredentialsInAQueryAreSecretsAndOtherValuesShapeTheAnswer(t *testing.T) {
+	for param, secret := range map[string]bool{
+		"api_key=sec%2Bret": true, "apiKey=sec+ret": true, "token=sec%2Bret": true, "client_secret=sec%2Bret": true, "key=sec%2Bret12": true,
+		"keyword=sec%2Bret": false, "sort_key=sec%2Bret": false, "key=color": false, "token=sec%2Bret{{text}}": false,
+	} {
+		a, err := New(Spec{URL: "https://api.test/?q={{text}}&" + param + "&n=1"})
+		must(t, err)
+		rotated, err := New(Spec{URL: "https://api.test/?q={{text}}&" + param + "2&n=1"})
+		must(t, err)
+		plain, _ := url.QueryUnescape(param)
+		hidden := a.redact(param) != param && a.redact(plain) != plain
+		if hidden != secret || (a.Settings() == rotated.Settings()) != secret || strings.HasSuffix(a.KeySource(), "--url") != secret {
+			t.Errorf("%s is shown as %s, and the key is %s", param, a.redact(param), a.KeySource())
+		}
+	}
+	spec := chat("{{text}}")
+	spec.BaseURL = "https://me:hunter22@api.test/v1"
+	if a, err := New(spec); err != nil || a.redact("hunter22") == "hunter22" {
+		t.Errorf("a password in the address is shown: %v", err)
 	}
 }
