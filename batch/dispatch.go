@@ -116,7 +116,7 @@ func (d *dispatcher) step(ctx context.Context, reason error) (wait time.Duration
 func (d *dispatcher) affords(c *Call) bool {
 	over := d.overBudget(c.worst)
 	if over && d.running == 0 {
-		d.stop(ErrBudget)
+		d.stop(&BudgetError{Spent: d.spent + d.tally.Cost, Next: c.worst})
 	}
 	return !over
 }

@@ -31,8 +31,9 @@ type Input struct {
 	// Settings names what all the requests have in common, so that a change to
 	// it is noticed before it is paid for. See [OutdatedError].
 	Settings string
-	// Redo accepts settings that outdate answers.
-	Redo bool
+	// Accept reports whether to load rows that outdate answers. If it is nil or
+	// says no, Load returns its argument.
+	Accept func(*OutdatedError) bool
 	// KeepDuplicates gives rows with equal requests a call each.
 	KeepDuplicates bool
 	// Describe is called after Rows. Its result is saved with them, and
@@ -41,13 +42,17 @@ type Input struct {
 }
 
 // An OutdatedError reports new [Input.Settings] under which answers would have
-// to be bought again. Going back to settings that still have answers is no error.
+// to be bought again, or rows that would take most answers out of the results.
+// Going back to settings that still have answers is no error.
 type OutdatedError struct {
-	Answers int
+	// Answers, of the Total in the results, would serve no row.
+	Answers, Total int
+	// NewSettings is false if only the rows have changed.
+	NewSettings bool
 }
 
 func (e *OutdatedError) Error() string {
-	return fmt.Sprintf("batch: the new settings outdate %d answers; set Redo to buy them again", e.Answers)
+	return fmt.Sprintf("batch: the new input outdates %d of %d answers; set Accept to load it", e.Answers, e.Total)
 }
 
 // Load replaces the job's rows. All answers are kept, and serve any row that
@@ -76,10 +81,8 @@ func (j *Job) Load(in Input) error {
 		if err := in.addRows(l); err != nil {
 			return labels, err
 		}
-		if in.Settings != old.Settings && !in.Redo {
-			if err := checkOutdated(l, in.Settings); err != nil {
-				return labels, err
-			}
+		if err := in.checkOutdated(l, in.Settings != old.Settings); err != nil {
+			return labels, err
 		}
 		labels.Description = in.Describe()
 		return labels, nil
@@ -122,11 +125,16 @@ func (in *Input) addRows(l *journal.Loader) error {
 	return nil
 }
 
-func checkOutdated(l *journal.Loader, settings string) error {
-	known, err := l.Knows(settings)
-	counts, dropped := l.Counts(), l.Dropped()
-	if err != nil || dropped == 0 || counts.PendingCalls == 0 || known && counts.Answered > 0 {
+func (in *Input) checkOutdated(l *journal.Loader, newSettings bool) error {
+	known, err := l.Knows(in.Settings)
+	counts, e := l.Counts(), &OutdatedError{NewSettings: newSettings}
+	e.Answers, e.Total = l.Dropped()
+	outdated := 2*e.Answers > e.Total
+	if newSettings {
+		outdated = e.Answers > 0 && counts.PendingCalls > 0 && (!known || counts.Answered == 0)
+	}
+	if err != nil || !outdated || in.Accept != nil && in.Accept(e) {
 		return err
 	}
-	return &OutdatedError{Answers: dropped}
+	return e
 }

@@ -49,6 +49,19 @@ func TestEqualRowsShareACallUnlessTold(t *testing.T) {
 	}
 }
 
+func acceptAll(*batch.OutdatedError) bool { return true }
+
+func TestRowsThatDropMostAnswersNeedConsent(t *testing.T) {
+	texts := numbered(16)
+	job, _ := newJob(t, texts[:10])
+	sentBy(t, job, batch.Options{})
+	if e, is := errors.AsType[*batch.OutdatedError](job.Load(input("", texts[6:]))); !is || *e != (batch.OutdatedError{Answers: 6, Total: 10}) {
+		t.Fatalf("got %v", e)
+	}
+	audit(t, job, texts[:10])
+	must(t, job.Load(input("", texts[5:])))
+}
+
 func TestNewSettingsNeedConsentAndOldOnesAreFree(t *testing.T) {
 	texts := numbered(5)
 	job, _ := newJob(t, texts)
@@ -59,7 +72,7 @@ func TestNewSettingsNeedConsentAndOldOnesAreFree(t *testing.T) {
 	if e, is := errors.AsType[*batch.OutdatedError](job.Load(second)); !is || e.Answers != 3 || audit(t, job, texts).Answered != 3 {
 		t.Fatalf("got %v, want 3 outdated answers and no change", e)
 	}
-	second.Redo = true
+	second.Accept = acceptAll
 	must(t, job.Load(second))
 	if sent := sentBy(t, job, batch.Options{}); sent != 5 {
 		t.Errorf("a redo sent %d calls, want 5", sent)
@@ -139,7 +152,9 @@ func TestAnyHistoryKeepsTheBooks(t *testing.T) {
 		var revision int64
 		for range rapid.IntRange(1, 4).Draw(t, "rounds") {
 			texts := rapid.SliceOfN(rapid.StringMatching(`[a-h]?`), 0, 12).Draw(t, "texts")
-			must(t, job.Load(input("", texts)))
+			in := input("", texts)
+			in.Accept = acceptAll
+			must(t, job.Load(in))
 			for range 2 {
 				fates := rapid.SliceOfN(rapid.IntRange(0, 5), 8, 8).Draw(t, "fates")
 				opts := batch.Options{Concurrency: 1, Attempts: 1, Sample: rapid.IntRange(0, 6).Draw(t, "sample")}

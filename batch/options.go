@@ -70,12 +70,18 @@ func (p Price) Of(usage sluice.Usage) float64 {
 	return (p.Input*float64(usage.Input) + p.Output*float64(usage.Output)) / 1e6
 }
 
-var (
-	// ErrDrained ends a run whose [Options.Drain] was closed.
-	ErrDrained = errors.New("batch: the run was asked to stop")
-	// ErrBudget ends a run whose next call might exceed [Options.Budget].
-	ErrBudget = errors.New("batch: the next call might exceed the budget")
-)
+// ErrDrained ends a run whose [Options.Drain] was closed.
+var ErrDrained = errors.New("batch: the run was asked to stop")
+
+// A BudgetError ends a run whose next call might exceed [Options.Budget].
+type BudgetError struct {
+	// Spent covers all runs. Next is the most that the call can cost.
+	Spent, Next float64
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("batch: %.4f is spent, and the next call might exceed the budget by costing %.4f", e.Spent, e.Next)
+}
 
 // A TrialError ends a run whose rows all fail alike, which points at the job's
 // settings or the provider rather than at the rows. They stay pending.

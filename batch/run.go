@@ -86,16 +86,15 @@ func (j *Job) newRun(f Func, opts Options) (*run, error) {
 		counts:  job.Counts,
 		tally:   journal.Run{ID: 1, Started: time.Now()},
 	}
+	var earlier Status
 	for past, err := range j.journal.Runs() {
 		if err != nil {
 			return nil, err
 		}
-		if past.Cost == 0 {
-			past.Cost = opts.Price.Of(sluice.Usage{Input: past.Input, Output: past.Output})
-		}
-		r.spent += past.Cost
+		earlier.addRun(past)
 		r.tally.ID = past.ID + 1
 	}
+	r.spent = earlier.Spent(opts.Price)
 	r.fresh = cursor{run: r, last: job.Rows}
 	if job.PendingCalls == 0 && (opts.Retry == nil || job.Failed == 0) {
 		r.fresh.last = 0

@@ -213,7 +213,8 @@ func TestTheBudgetHoldsWithCallsInFlightAndAcrossRuns(t *testing.T) {
 		for _, opts.Budget = range []float64{1000, 1000, 2000} {
 			_, err := job.Run(t.Context(), f, opts)
 			status := audit(t, job, texts)
-			if !errors.Is(err, batch.ErrBudget) || float64(worst.Load()) > opts.Budget || status.Cost <= opts.Budget-100 ||
+			if e, is := errors.AsType[*batch.BudgetError](err); !is || *e != (batch.BudgetError{Spent: status.Cost, Next: 100}) ||
+				float64(worst.Load()) > opts.Budget || status.Cost <= opts.Budget-100 ||
 				status.Cost != float64(exposure.Load()) || status.Abandoned != 1 {
 				t.Fatalf("a budget of %v: %v, at most %d at stake, %+v", opts.Budget, err, worst.Load(), status)
 			}

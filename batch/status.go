@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/journal"
 )
 
@@ -65,6 +66,19 @@ type Status struct {
 	// Causes counts the failed rows by cause.
 	Causes map[string]int `json:"causes"`
 	Tally
+
+	unpriced sluice.Usage
+}
+
+// Spent is what counts against [Options.Budget]: the Cost, and at price the
+// tokens of the runs that had none.
+func (s Status) Spent(price Price) float64 { return s.Cost + price.Of(s.unpriced) }
+
+func (s *Status) addRun(r journal.Run) {
+	if s.add(r); r.Cost == 0 {
+		s.unpriced.Input += r.Input
+		s.unpriced.Output += r.Output
+	}
 }
 
 // Status reads the job's status. Its cost does not grow with the answered rows.
@@ -90,7 +104,7 @@ func (j *Job) Status() (Status, error) {
 		if err != nil {
 			return Status{}, err
 		}
-		s.add(run)
+		s.addRun(run)
 		if s.Running {
 			live = run.InFlight
 		}

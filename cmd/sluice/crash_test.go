@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -325,7 +326,7 @@ func TestPostgresMayBeDownForPartOfAJob(t *testing.T) {
 	server.Stop()
 	open()
 	u.awaitCalls(100)
-	testserver.Eventually(t, "the warning", func() bool { return p.said("cannot write to the database") })
+	testserver.Eventually(t, "the warning", func() bool { return p.said("sluice: cannot write to the database") })
 	server.Start()
 	p.expect(0, "removed NUL characters, which PostgreSQL cannot store, from 1 value")
 
@@ -345,6 +346,9 @@ func TestPostgresMayBeDownForPartOfAJob(t *testing.T) {
 	if p.said("hunter2") || bytes.Contains(readFile(t, filepath.Join(u.dir, "in.csv.postgres.sluice")), []byte("hunter2")) {
 		t.Error("the password is in the output or the journal")
 	}
+
+	stranger := regexp.MustCompile(`//\w+`).ReplaceAllString(strings.Split(url, "?")[0], "//stranger")
+	u.start(u.runArgs("--out", stranger)...).expect(exitUsage, "table results: FATAL: ")
 
 	server.Stop()
 	u.write(numberedTexts(101))

@@ -50,6 +50,7 @@ func (c *runCommand) estimate(cmd *cobra.Command, input string, dest *destinatio
 	}
 	for data, err := range job.Plan(opts) {
 		if err == nil && f.calls == 0 {
+			f.first = asker.Most(data)
 			f.quota, f.demands, err = c.knownQuota(cmd.Context(), asker, data)
 		}
 		if err == nil {
@@ -64,7 +65,7 @@ func (c *runCommand) estimate(cmd *cobra.Command, input string, dest *destinatio
 }
 
 // knownQuota returns the declared limits, and those that the store has learned
-// for the account of a row's call.
+// for the account of a row's call. It declares nothing to the store.
 func (c *runCommand) knownQuota(ctx context.Context, asker *ask.Asker, data []byte) (sluice.Snapshot, []demand, error) {
 	call, err := asker.Inspect(data)
 	if err != nil {
@@ -78,7 +79,7 @@ func (c *runCommand) knownQuota(ctx context.Context, asker *ask.Asker, data []by
 		return sluice.Snapshot{}, nil, err
 	}
 	defer closeStore() //nolint:errcheck // nothing was spent
-	limiter, err := sluice.New(sluice.Config{Limits: c.quota.limits, Store: store, Account: call.Account.Name(c.quota.account), Adaptive: true, Logger: slog.Default()})
+	limiter, err := sluice.New(sluice.Config{Store: store, Account: call.Account.Name(c.quota.account), Adaptive: true, Logger: slog.Default()})
 	if err != nil {
 		return sluice.Snapshot{}, nil, err
 	}
@@ -90,7 +91,12 @@ func (c *runCommand) knownQuota(ctx context.Context, asker *ask.Asker, data []by
 	}
 	quota := limiter.Snapshot()
 	var demands []demand
-	for _, l := range quota.Limits {
+	for _, limit := range c.quota.limits {
+		if !slices.ContainsFunc(quota.Limits, func(l sluice.LimitStatus) bool { return l.Source == sluice.Declared && l.Limit == limit }) {
+			quota.Limits = append(quota.Limits, sluice.LimitStatus{Limit: limit, Remaining: cmp.Or(limit.Burst, limit.N)})
+		}
+	}
+	for _, l := range ownLimits(quota.Limits, c.quota.limits) {
 		if l.Limit.Unit != sluice.InFlight {
 			demands = append(demands, demand{LimitStatus: l})
 		}
@@ -106,6 +112,7 @@ type forecast struct {
 	demands []demand
 
 	calls    int
+	first    sluice.Usage // the most that the first call can use
 	expected sluice.Usage
 	capped   int // output tokens if every answer reached its cap
 }
@@ -190,7 +197,11 @@ func (f *forecast) sheet(price batch.Price, budget float64) string {
 		out.add("cost", "about %s if every answer reached its cap", money(most))
 	}
 	if budget > 0 {
-		out.add("budget", "%s, of which %s is spent", money(budget), money(f.status.Cost))
+		spent := f.status.Spent(price)
+		out.add("budget", "%s, of which %s is spent", money(budget), money(spent))
+		if next := price.Of(f.first); spent+next > budget {
+			out.add("budget", "too little for the next call, which could cost %s", money(next))
+		}
 	}
 	return out.String()
 }

@@ -77,7 +77,7 @@ const memoryStore storeFlag = "memory"
 
 func (f *storeFlag) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar((*string)(f), "store", "",
-		"the `store` that shares the quota: memory, or a redis:// URL (default: a file that this user's processes share)")
+		"the `store` that shares the quota: memory, or a redis:// URL (default: files that this user's processes share, in $XDG_STATE_HOME/sluice or ~/.local/state/sluice)")
 }
 
 // open returns the store, which is nil for memory, and the function that closes it.

@@ -36,7 +36,7 @@ func (f *inputFlags) register(s *pflag.FlagSet) {
 }
 
 // load gives the job all the rows of the input, or none. It completes d.
-func (f *inputFlags) load(job *batch.Job, path string, asker *ask.Asker, out table.Format, d *description, redo bool) (err error) {
+func (f *inputFlags) load(job *batch.Job, path string, asker *ask.Asker, out table.Format, d *description, accept func(*batch.OutdatedError) bool) (err error) {
 	opts := f.Options
 	opts.Need = asker.Columns()
 	if f.format != "" {
@@ -44,7 +44,7 @@ func (f *inputFlags) load(job *batch.Job, path string, asker *ask.Asker, out tab
 			return usagef("--format: %w", err)
 		}
 	}
-	in := batch.Input{Settings: asker.Settings(), Redo: redo, KeepDuplicates: f.keepDuplicates, Describe: d.encode}
+	in := batch.Input{Settings: asker.Settings(), Accept: accept, KeepDuplicates: f.keepDuplicates, Describe: d.encode}
 	if info, err := os.Stat(path); path != standardStream && err == nil && info.Mode().IsRegular() {
 		sum, err := results.HashFile(path)
 		if err != nil {
@@ -58,12 +58,7 @@ func (f *inputFlags) load(job *batch.Job, path string, asker *ask.Asker, out tab
 			yield(batch.Row{}, inputError(path, err, asker))
 		}
 	}
-	err = job.Load(in)
-	if outdated, is := errors.AsType[*batch.OutdatedError](err); is {
-		return withHint(usagef("the model, the prompt or another setting has changed, which outdates %s; nothing was sent", count(outdated.Answers, "answer")),
-			"add --redo to buy them again; the old answers are kept, so going back to the old settings is free")
-	}
-	return err
+	return job.Load(in)
 }
 
 // readRows returns the input's columns.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"net/http/httptest"
@@ -42,6 +43,12 @@ func misbehave(c sluicetest.Call) sluicetest.Reply {
 		return sluicetest.Reply{Status: 404, Body: `{"error":{"message":"No such model","code":"model_not_found"}}`}
 	case strings.Contains(c.Prompt, "OVERLONG"):
 		return sluicetest.Reply{Status: 400, Body: `{"error":{"message":"Too long \u001b[31mfor ` + testKey + `","code":"context_length_exceeded"}}`}
+	case strings.Contains(c.Prompt, "BANNED"):
+		return sluicetest.Reply{Status: 403, Body: "blocked"}
+	case strings.Contains(c.Prompt, "ASTRAY"):
+		return sluicetest.Reply{Status: 404, Body: "no such page"}
+	case strings.Contains(c.Prompt, "FLOOD"):
+		return sluicetest.Reply{Text: strings.Repeat("on ", 12000)}
 	case strings.Contains(c.Prompt, "GARBLE"):
 		return sluicetest.Reply{Text: "not JSON"}
 	case strings.Contains(c.Prompt, "RAMBLE") && c.MaxTokens < 2000:
@@ -139,7 +146,8 @@ func runScript(t *testing.T, script string, files map[string][]byte) {
 	setup := params.Setup
 	params.Setup = func(env *testscript.Env) error {
 		for name, data := range files {
-			if err := os.WriteFile(filepath.Join(env.WorkDir, name), data, 0o600); err != nil {
+			path := filepath.Join(env.WorkDir, name)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, data, 0o600)); err != nil {
 				return err
 			}
 		}

@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -26,6 +28,7 @@ const jobHelp = `JOB is the job's results file or its .sluice journal. For a job
 type description struct {
 	results.Layout
 	Source    string `json:"source"`
+	Sheet     string `json:"sheet,omitzero"`
 	Model     string `json:"model,omitzero"`
 	MaxTokens int    `json:"max_tokens"`
 	Settings  string `json:"settings"`
@@ -73,6 +76,42 @@ func (f *jobFlags) description(input string, asker *ask.Asker) description {
 func (d *description) encode() string {
 	text, _ := json.Marshal(d) // it holds only text and numbers
 	return string(text)
+}
+
+// shapingFlags are the recorded flags that shape the answers.
+var shapingFlags = []string{"provider", "model", "prompt", "system", "temperature", "param", "field", "schema", "extract"}
+
+// harmless reports whether outdating answers is not worth asking about: they
+// are simulated, or a few rows of the same file were edited.
+func (d *description) harmless(before description, e *batch.OutdatedError) bool {
+	const few = 10
+	if e.NewSettings {
+		return slices.Contains(before.Flags["provider"], demoName) && !slices.Contains(d.Flags["provider"], demoName)
+	}
+	return e.Answers < few && d.Source == before.Source && d.Source != standardStream && d.Sheet == before.Sheet
+}
+
+// loss says what outdates the answers.
+func (d *description) loss(before description, e *batch.OutdatedError) string {
+	if !e.NewSettings {
+		return fmt.Sprintf("this input would drop %s of the %s that the results hold for %s", number(e.Answers), count(e.Total, "answer"), before.Source)
+	}
+	changed := slices.DeleteFunc(slices.Clone(shapingFlags), func(name string) bool { return slices.Equal(d.Flags[name], before.Flags[name]) })
+	if len(changed) == 0 {
+		changed = []string{"url or --body"}
+	}
+	return fmt.Sprintf("the change to --%s outdates %s", strings.Join(changed, " and --"), count(e.Answers, "answer"))
+}
+
+// withheld returns the flags whose values were not recorded.
+func (d *description) withheld() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Flags)), func(name string) bool { return len(d.Flags[name]) > 0 })
+}
+
+func (d *description) price() (p batch.Price) {
+	p.Input, _ = strconv.ParseFloat(strings.Join(d.Flags["price-in"], ""), 64) // 0 if it was not given
+	p.Output, _ = strconv.ParseFloat(strings.Join(d.Flags["price-out"], ""), 64)
+	return p
 }
 
 func describe(job *batch.Job) (status batch.Status, d description, err error) {

@@ -32,7 +32,7 @@ It learns the limits from the provider and shares them between processes.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			slog.SetDefault(newLogger(stderr, verbose))
+			slog.SetDefault(newLogger(verbose))
 			// Cobra checks these only after this hook.
 			if err := cmd.ValidateRequiredFlags(); err != nil {
 				return err
@@ -44,7 +44,7 @@ It learns the limits from the provider and shares them between processes.`,
 			return nil
 		},
 	}
-	root.PersistentFlags().BoolVarP(&verbose, "verbose", "v", false, "log details to standard error")
+	root.PersistentFlags().BoolVarP(&verbose, "verbose", "v", false, "log details to standard error, with times")
 	root.AddCommand(
 		newRunCommand(), newStatusCommand(), newFailedCommand(), newRetryCommand(), newExportCommand(),
 		newServeCommand(),
@@ -52,6 +52,7 @@ It learns the limits from the provider and shares them between processes.`,
 		newQuotaCommand(),
 		newVersionCommand(),
 	)
+	root.SetFlagErrorFunc(flagError)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {

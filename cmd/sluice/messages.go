@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
 	"unicode"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // The rules for everything that the commands say: results go to standard
@@ -88,12 +90,15 @@ func printable(text string) string {
 	}, text)
 }
 
-func newLogger(w io.Writer, verbose bool) *slog.Logger {
-	level := slog.LevelInfo
-	if verbose {
-		level = slog.LevelDebug
+// flagError replaces a parser's words about a value with what the flag takes.
+func flagError(_ *cobra.Command, err error) error {
+	if e, is := errors.AsType[*pflag.InvalidValueError](err); is {
+		forms := map[string]string{"float64": "a plain number, such as 5 or 0.25", "int": "a whole number", "duration": "a time with its unit, such as 30s or 2h"}
+		if form, known := forms[e.GetFlag().Value.Type()]; known {
+			return fmt.Errorf("--%s takes %s, not %q", e.GetFlag().Name, form, e.GetValue())
+		}
 	}
-	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+	return err
 }
 
 // stderr carries all messages and logs.

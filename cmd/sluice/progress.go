@@ -25,13 +25,15 @@ const (
 	rateSpan = 30 * time.Second
 	// longPause is worth a line of its own as soon as it starts.
 	longPause = 10 * time.Second
+	// longSilence is how long calls may be in flight before the lack of replies is shown.
+	longSilence = 5 * time.Second
 )
 
 // A meter turns a job's progress into words.
 type meter struct {
-	job       *batch.Job
-	transport *sluicehttp.Transport
-	history   []reading
+	history []reading
+	// moved is when the count of finished rows last changed, and heard that of replies.
+	moved, heard reading
 }
 
 type reading struct {
@@ -44,16 +46,18 @@ type frame struct {
 	done, rows   int
 	counts, pace string
 	hold         sluice.Hold
+	silence      time.Duration
 }
 
 func finished(c batch.Counts) int { return c.Rows - c.Pending }
 
-func (m *meter) read(now time.Time) (f frame, running bool) {
-	p, running := m.job.Progress()
-	if !running {
-		return f, false
-	}
-	f = frame{done: finished(p.Counts), rows: p.Rows}
+func newMeter(start time.Time, before batch.Counts) *meter {
+	first := reading{start, finished(before)}
+	return &meter{history: []reading{first}, moved: first, heard: reading{at: start}}
+}
+
+func (m *meter) read(p batch.Progress, quota []sluice.Snapshot, now time.Time) frame {
+	f := frame{done: finished(p.Counts), rows: p.Rows}
 	f.counts = fmt.Sprintf("%s answered, %s failed, %s retrying, %s in flight", number(p.Answered), number(p.Failed), number(p.Retrying), number(p.InFlight))
 
 	m.history = append(m.history, reading{now, f.done})
@@ -62,20 +66,27 @@ func (m *meter) read(now time.Time) (f frame, running bool) {
 	}
 	rate := float64(max(0, f.done-m.history[0].done)) / now.Sub(m.history[0].at).Seconds()
 	f.pace = fmt.Sprintf("%.1f rows/s", rate)
-	quota := m.transport.Snapshots()
 	for _, account := range quota {
 		if account.Hold.Cause != sluice.NotHeld {
 			f.hold = account.Hold
 		}
 	}
-	// The recent rate says nothing about a hold that outlasts it.
-	if rate > 0 && f.hold.Wait < rateSpan {
-		f.pace += ", " + roughly(seconds(float64(p.Pending)/rate)) + " left"
+	if f.done != m.moved.done {
+		m.moved = reading{now, f.done}
 	}
-	if tightest, known := tightestLimit(quota); known {
+	if replies := p.Sent - p.InFlight - p.Abandoned; replies != m.heard.done || p.InFlight == 0 && f.hold.Cause != sluice.NotHeld {
+		m.heard = reading{now, replies}
+	}
+	f.silence = now.Sub(m.heard.at)
+	// The recent rate says nothing about a hold that outlasts it, or a job that has stalled.
+	left := seconds(float64(p.Pending) / max(rate, 1e-9))
+	if rate > 0 && f.hold.Wait < rateSpan && f.silence < longSilence && now.Sub(m.moved.at) < min(left, rateSpan) {
+		f.pace += ", " + roughly(left) + " left"
+	}
+	if tightest, known := tightestLimit(quota); known && tightest.Share >= 0.01 {
 		f.pace += fmt.Sprintf(", %.0f%% of the quota", 100*tightest.Share)
 	}
-	return f, true
+	return f
 }
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
@@ -85,17 +96,25 @@ func (f frame) holdText(now time.Time) string {
 	if hold.Limit.Model = ""; hold.Limit.Burst == hold.Limit.N {
 		hold.Limit.Burst = 0
 	}
+	text := hold.String()
 	if hold.Wait >= longPause {
-		return fmt.Sprintf("%v (until %s)", hold, now.Add(hold.Wait).Format("Mon 15:04:05"))
+		text += fmt.Sprintf(" (until %s)", now.Add(hold.Wait).Format("Mon 15:04:05"))
 	}
-	return hold.String()
+	if f.silence < longSilence {
+		return text
+	}
+	silence := fmt.Sprint("no reply has come for ", f.silence.Round(time.Second))
+	if hold.Cause == sluice.NotHeld {
+		return silence
+	}
+	return silence + "; " + text
 }
 
 // showProgress reports on a job until stop is called: live on a terminal, and
 // otherwise in plain lines. stop does not wait for a refresh.
 func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.Counts) (stop func()) {
 	start := time.Now()
-	m := meter{job, transport, []reading{{start, finished(before)}}}
+	m := newMeter(start, before)
 	var d display = &plainDisplay{next: start.Add(firstLineAfter), every: firstLineAfter}
 	if isLiveTerminal() {
 		d = &liveDisplay{}
@@ -111,8 +130,8 @@ func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.
 			case <-quit:
 				return
 			case now := <-tick.C:
-				if f, running := m.read(now); running {
-					d.show(f, now)
+				if p, running := job.Progress(); running {
+					d.show(m.read(p, ownQuota(transport), now), now)
 				}
 			}
 		}

@@ -38,7 +38,7 @@ hold a secret were not recorded, and it asks for them.
 	flags.StringVar(&c.cause, "cause", "", "retry only the rows that failed for this `cause`")
 	c.register(cmd)
 	// These shape the answers, so they take only the values that the job has.
-	for _, name := range []string{"provider", "model", "prompt", "prompt-file", "system", "system-file", "temperature", "param", "field", "schema", "extract"} {
+	for _, name := range append([]string{"prompt-file", "system-file"}, shapingFlags...) {
 		flags.Lookup(name).Hidden = true
 	}
 	flags.Lookup("out").Usage = "the job's postgres:// `URL`, if it holds a user or a password"
@@ -99,22 +99,18 @@ func (c *retryCommand) replay(cmd *cobra.Command, d description, journal string)
 	} else if !toServer {
 		c.out.dest = strings.TrimSuffix(journal, journalExt)
 	}
-	var withheld []string
+	if missing := slices.DeleteFunc(d.withheld(), c.set.Changed); len(missing) > 0 {
+		return usagef("give --%s again: what may hold a secret is not recorded", strings.Join(missing, " and --"))
+	}
 	for _, name := range slices.Sorted(maps.Keys(d.Flags)) {
 		if c.set.Changed(name) {
 			continue
-		}
-		if len(d.Flags[name]) == 0 {
-			withheld = append(withheld, "--"+name)
 		}
 		for _, value := range d.Flags[name] {
 			if err := c.set.Set(name, value); err != nil {
 				return err
 			}
 		}
-	}
-	if len(withheld) > 0 {
-		return usagef("give %s again: what may hold a secret is not recorded", strings.Join(withheld, " and "))
 	}
 	return flagsFromEnv(cmd, quotaFlagNames...)
 }

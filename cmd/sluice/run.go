@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -63,7 +62,7 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 	c.input.register(flags)
 	flags.BoolVar(&c.dryRun, "dry-run", false, "estimate the tokens, time and cost, and send nothing")
 	flags.IntVar(&c.sample, "sample", 0, "run only the first `N` rows; their answers count towards the full run")
-	flags.BoolVar(&c.redo, "redo", false, "buy answers again that a change of settings has outdated")
+	flags.BoolVar(&c.redo, "redo", false, "go ahead although new settings or another input outdate answers")
 	flags.BoolVar(&c.keepGoing, "keep-going", false, "go on even if row after row fails in the same way")
 	return cmd
 }
@@ -128,9 +127,24 @@ func (c *runCommand) load(job *batch.Job, input string, dest *destination, asker
 	}
 	now := c.description(input, asker)
 	now.Input = before.Input // stands if the file has not changed
-	// Simulated answers are not worth asking about.
-	leavesDemo := slices.Contains(before.Flags["provider"], demoName) && c.provider != demoName
-	if err := c.input.load(job, input, asker, dest.format.Format, &now, c.redo || leavesDemo); err != nil {
+	now.Sheet = c.input.Sheet
+	err = c.input.load(job, input, asker, dest.format.Format, &now, func(e *batch.OutdatedError) bool {
+		if c.redo || now.harmless(before, e) {
+			return true
+		}
+		if c.dryRun {
+			notef("%s; a run needs --redo", now.loss(before, e))
+		}
+		return c.dryRun
+	})
+	if e, is := errors.AsType[*batch.OutdatedError](err); is {
+		remedy := "give this input another --out, or add --redo to replace the results; the old answers are kept"
+		if e.NewSettings {
+			remedy = "add --redo to buy them again; the old answers are kept, so going back to the old settings is free"
+		}
+		err = withHint(usagef("%s; nothing was sent", now.loss(before, e)), "%s", remedy)
+	}
+	if err != nil {
 		return layout, opts, err
 	}
 	status, err := job.Status()

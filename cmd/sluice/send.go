@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/ask"
 	"github.com/sluice/sluice/internal/results"
+	"github.com/sluice/sluice/internal/table"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -53,7 +54,7 @@ func (s *sender) send() error {
 	finish := s.dest.follow(s.signals.ctx, s.quota.maxWait)
 	stopDisplay := showProgress(s.job, transport, before.Counts)
 	progress, runErr := s.job.Run(s.signals.ctx, s.asker.Func(transport), s.options)
-	took, quota := time.Since(start), transport.Snapshots()
+	took, quota := time.Since(start), ownQuota(transport)
 	stopDisplay()
 
 	closed := make(chan error)
@@ -66,7 +67,7 @@ func (s *sender) send() error {
 	if err != nil {
 		return cmp.Or(runErr, err)
 	}
-	sum := summary{job: after, run: progress.Tally, took: took, quota: quota, seen: &seen, priced: s.price != batch.Price{}}
+	sum := summary{job: after, run: progress.Tally, took: took, quota: quota, seen: &seen, price: s.price}
 	if writeErr == nil {
 		sum.dest = s.dest.String()
 	}
@@ -91,6 +92,9 @@ func (s *sender) conclude(status batch.Status, runErr, writeErr error) error {
 		}
 		return s.explain(runErr)
 	}
+	if errors.Is(writeErr, table.ErrLimit) {
+		return withHint(writeErr, "the answers are safe; 'sluice export %s --out FILE.csv' writes them all", s.dest.job())
+	}
 	if writeErr != nil {
 		err := withHint(writeErr, "the answers are safe in %s; run the same command again, or use 'sluice export'", s.dest.journal)
 		if errors.Is(err, results.ErrUnreachable) {
@@ -102,8 +106,12 @@ func (s *sender) conclude(status batch.Status, runErr, writeErr error) error {
 		notef("the sample is done; without --sample the same command does the other %s", count(status.Pending, "row"))
 	}
 	if status.Failed > 0 {
+		d, again := s.description("", s.asker), s.dest.job()
+		for _, name := range d.withheld() {
+			again += " --" + name + " ..."
+		}
 		return withHint(&exitError{exitFailedRows, fmt.Errorf("%s failed", count(status.Failed, "row"))},
-			"'sluice failed %[1]s' shows why, and 'sluice retry %[1]s' tries again", s.dest.job())
+			"'sluice failed %s' shows why, and 'sluice retry %s' tries again", s.dest.job(), again)
 	}
 	return nil
 }
@@ -116,8 +124,9 @@ func (s *sender) explain(err error) error {
 	if errors.Is(err, batch.ErrDrained) || errors.Is(err, context.Canceled) {
 		return &exitError{exitInterrupted, errors.New("interrupted; the same command continues")}
 	}
-	if errors.Is(err, batch.ErrBudget) {
-		return stopped(fmt.Errorf("stopped, because the next call could exceed the budget of %v", s.budget), "raise --budget, or lower --max-tokens")
+	if e, is := errors.AsType[*batch.BudgetError](err); is {
+		return stopped(fmt.Errorf("stopped, because the next call could exceed the budget of %v: %s is spent, and the call could cost %s",
+			s.budget, money(e.Spent), money(e.Next)), "raise --budget, or lower --max-tokens")
 	}
 	if e, is := errors.AsType[*batch.SaveError](err); is {
 		return withHint(fmt.Errorf("cannot save to %s (%s lost): %w", s.dest.journal, count(e.Lost, "answer"), e.Err),

@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/batch"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -50,8 +52,10 @@ func printStatus(w io.Writer, v viewedJob) error {
 	out.add("calls", "%s sent", number(v.status.Sent))
 	out.addAbandoned(v.status)
 	out.addTokens(v.status.Tally)
-	if v.status.Cost > 0 {
-		out.add("cost", "%s in all priced runs", money(v.status.Cost))
+	if price := v.price(); price != (batch.Price{}) {
+		out.add("cost", "%s in all runs", money(v.status.Spent(price)))
+	} else if v.status.Cost > 0 {
+		out.add("cost", "%s in the runs that had prices", money(v.status.Cost))
 	}
 	_, err := fmt.Fprint(w, out.String())
 	return err

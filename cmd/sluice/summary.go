@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/sluicehttp"
 )
 
 // A summary is what a run says at its end.
@@ -21,7 +22,7 @@ type summary struct {
 	took      time.Duration
 	quota     []sluice.Snapshot
 	seen      *observer
-	priced    bool
+	price     batch.Price
 	maxTokens int    // 0 if the flag does not set the cap
 	dest      string // empty if the results could not be written
 }
@@ -79,8 +80,8 @@ func (s summary) print(w io.Writer) {
 	}
 	out.addAbandoned(s.job)
 	out.addTokens(s.run)
-	if s.priced {
-		out.add("cost", "%s in this run, %s in all priced runs", money(s.run.Cost), money(s.job.Cost))
+	if s.price != (batch.Price{}) {
+		out.add("cost", "%s in this run, %s in all runs", money(s.run.Cost), money(s.job.Spent(s.price)))
 	}
 	if s.run.Sent > 0 {
 		s.addQuota(&out)
@@ -96,15 +97,23 @@ var sourcePhrases = map[sluice.Source]string{
 }
 
 func (s summary) addQuota(out *sheet) {
-	tightest, known := tightestLimit(s.quota)
-	if !known {
-		out.add("limit", "none was declared or found")
-		return
-	}
+	listed := false
 	for _, account := range s.quota {
 		for _, l := range account.Limits {
-			out.add("limit", "%s (%s): %.0f%% used", limitText(l.Limit), sourcePhrases[l.Source], 100*l.Share)
+			text := fmt.Sprintf("%s (%s)", limitText(l.Limit), sourcePhrases[l.Source])
+			if l.Limit.Unit != sluice.InFlight {
+				text += fmt.Sprintf(": %.0f%% used", 100*l.Share)
+			}
+			out.add("limit", "%s", text)
+			listed = true
 		}
+	}
+	if !listed {
+		out.add("limit", "none was declared or found")
+	}
+	tightest, known := tightestLimit(s.quota)
+	if !known {
+		return
 	}
 	out.add("quota", "%.0f%% used, by the tightest limit", 100*tightest.Share)
 	if lower, gain := s.lowerCap(tightest); gain >= 1.2 {
@@ -113,10 +122,27 @@ func (s summary) addQuota(out *sheet) {
 	}
 }
 
+// ownQuota leaves out the limits that only other processes declared. They hold
+// back no call of this one.
+func ownQuota(t *sluicehttp.Transport) []sluice.Snapshot {
+	quota := t.Snapshots()
+	for i := range quota {
+		quota[i].Limits = ownLimits(quota[i].Limits, t.Limits)
+	}
+	return quota
+}
+
+func ownLimits(limits []sluice.LimitStatus, declared []sluice.Limit) []sluice.LimitStatus {
+	return slices.DeleteFunc(limits, func(l sluice.LimitStatus) bool {
+		return l.Source == sluice.Declared && !slices.Contains(declared, l.Limit)
+	})
+}
+
+// tightestLimit leaves out caps on calls in flight, whose share is that of a moment.
 func tightestLimit(quota []sluice.Snapshot) (tightest sluice.LimitStatus, known bool) {
 	for _, account := range quota {
 		for _, l := range account.Limits {
-			if !known || l.Share > tightest.Share {
+			if l.Limit.Unit != sluice.InFlight && (!known || l.Share > tightest.Share) {
 				tightest, known = l, true
 			}
 		}

@@ -121,12 +121,13 @@ func (l *Loader) Distinct(key Key) Key {
 // Counts describes the rows added so far.
 func (l *Loader) Counts() Counts { return l.counts }
 
-// Dropped returns how many answers served the old rows and serve no new one.
-func (l *Loader) Dropped() (n int) {
+// Dropped returns how many answers serve no new row, of those that served the old.
+func (l *Loader) Dropped() (n, of int) {
 	for _, call := range l.calls {
 		n += bit(call.wasUsed && call.copies == 0)
+		of += bit(call.wasUsed)
 	}
-	return n
+	return n, of
 }
 
 // Knows reports whether rows were ever loaded with these settings.

@@ -63,6 +63,10 @@ func (t *postgresTable) use(ctx context.Context, f func(context.Context) error) 
 	defer cancel()
 	if t.conn == nil || t.conn.IsClosed() {
 		if t.conn, err = pgx.ConnectConfig(ctx, t.config); err != nil {
+			// The server's word says more than the attempts that went before it, such as one with TLS.
+			if server, answered := errors.AsType[*pgconn.PgError](err); answered {
+				return server
+			}
 			return err
 		}
 	}

@@ -44,7 +44,8 @@ func newJob(t *testing.T) *batch.Job {
 // fill answers rows with these ids, except for "bad".
 func fill(t *testing.T, job *batch.Job, ids ...string) {
 	t.Helper()
-	must(t, job.Load(batch.Input{Rows: func(yield func(batch.Row, error) bool) {
+	accept := func(*batch.OutdatedError) bool { return true }
+	must(t, job.Load(batch.Input{Accept: accept, Rows: func(yield func(batch.Row, error) bool) {
 		for _, id := range ids {
 			yield(batch.Row{Data: record.Encode(table.Row{Cells: []table.Cell{text(id)}})}, nil)
 		}
