@@ -16,7 +16,7 @@ const (
 	// Up to freeCalls run at any rate. More start only while calls start less
 	// often than every startGap: if replies come faster than that, the
 	// processor is the limit, and more connections would only slow it down.
-	freeCalls  = 256
+	freeCalls  = 128
 	startGap   = time.Second / 6500
 	startSlack = 20 * time.Millisecond
 
