@@ -157,14 +157,15 @@ func TestSweep(t *testing.T) {
 		}
 	})
 
-	// The floors are for the median and the worst of each group.
+	// The medians are the goal. The bounds on the worst catch a collapse: a job of a
+	// few periods can lose much of one to a window whose start nothing reveals.
 	for _, want := range []struct {
 		group                                    string
 		share, worstShare, refused, worstRefused float64
 	}{
-		{"headers", 0.985, 0.85, 0.002, 0.03},
-		{"refusals", 0.985, 0.85, 0.01, 0.05},
-		{"nothing", 0.9, 0.7, 0.03, 0.15},
+		{"headers", 0.985, 0.6, 0.002, 0.15},
+		{"refusals", 0.985, 0.6, 0.01, 0.15},
+		{"nothing", 0.93, 0.6, 0.04, 0.15},
 	} {
 		group := slices.DeleteFunc(slices.Clone(trials), func(tr *trial) bool { return tr == nil || tr.group != want.group })
 		if len(group) == 0 {

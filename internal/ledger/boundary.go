@@ -38,3 +38,11 @@ func (b *boundary) disproved() bool {
 	*b = boundary{Sliding: true}
 	return true
 }
+
+// expectReset takes a reset that comes too soon for a sliding window as the
+// boundary of a fixed one.
+func (g *gauge) expectReset(now int64, f *flight, r *Reading) {
+	if g.Shape.Window && r.Reset > 0 && now+r.Reset+r.Resolution < f.Sent+g.Shape.Per-second {
+		g.Reset.expect(f.Sent+r.Reset-r.Resolution-jitter, now+r.Reset+r.Resolution, g.Shape.Per)
+	}
+}

@@ -27,6 +27,9 @@ type gauge struct {
 	Born, Newest uint64
 	NewestAt     int64
 	Rounding     int64
+	// Readings counts those used, and Crowd is how crowded their calls lately were.
+	Readings int64
+	Crowd    float64
 
 	// Scare is extra headroom after a refusal, as of ScareAt.
 	Scare   float64

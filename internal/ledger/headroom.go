@@ -60,7 +60,7 @@ func (g *gauge) headroom(now int64, v *view, m *model, c *Call) float64 {
 	// While no reading comes, unseen traffic goes on. It is counted in steps and
 	// below the refill, so that the wait neither creeps nor runs away.
 	silence := max(now-g.NewestAt-int64(m.Latency), 0) / historyStep * historyStep
-	caution += min(max(v.Unseen, 0), 0.75*g.refill()) * float64(silence)
+	caution += min(max(v.Unseen, 0), g.refill()/2) * float64(silence)
 	// Caution about timing is never worth more than a few latencies of refill.
-	return room + g.refill()*float64(jitter) + min(caution, g.refill()*float64(4*(int64(m.Latency)+second)))
+	return room + g.refill()*float64(jitter) + min(caution, g.refill()*float64(2*(int64(m.Latency)+second)))
 }

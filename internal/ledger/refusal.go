@@ -70,3 +70,48 @@ func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) {
 		}
 	}
 }
+
+// Refusals fewer than strikeSpan calls apart are in quick succession.
+const strikeSpan = 50
+
+// leastWait is the shortest time that a refused call can have had to wait.
+func (g *gauge) leastWait(m *model, f *flight, r *Reading, retryAfter int64) int64 {
+	switch {
+	case !r.Refusing:
+		return 0
+	case r.Wait > 0:
+		return r.Wait - r.Resolution
+	case retryAfter > 0:
+		return retryAfter - second
+	case g.Strikes >= 2 && f.Trace.Call > m.Pause.Cut:
+		return g.Shape.Per // to be refused again and again is the only sign there will be of a window
+	}
+	return 0
+}
+
+// refused notes that this limit refused a call, and reports whether the gauge
+// can be trusted to avert the next refusal.
+func (g *gauge) refused(now int64, m *model, f *flight, r *Reading, retryAfter int64) bool {
+	if f.Trace.Call > m.Pause.Cut {
+		if g.Strikes++; f.Trace.Call > g.Refused+strikeSpan {
+			g.Strikes = 1
+		}
+		if span := max(int64(m.Latency)/2, second/4); f.Serial > g.Born {
+			if g.Source == FromHeaders { // someone else may be spending, also during the pause
+				span = max(span, retryAfter)
+			}
+			g.Scare += g.refill() * float64(span)
+		}
+	}
+	g.Refused = f.Trace.Call
+	// If there is room sooner than the window's oldest call allows, it is a fixed one.
+	if wait := max(r.Wait, retryAfter); g.Shape.Window && r.Reset == 0 && wait > 0 {
+		rate, w := g.rate(), &g.Views[g.Best].Meter
+		if oldest := w.wait(rate, now, rate.N-w.Sum+min(w.Sum, 1)); wait < oldest-rate.Margin-second {
+			g.Reset.expect(now, now+wait, g.Shape.Per)
+		}
+	}
+	// A limit that is obeyed and keeps refusing is not the whole story. Headers
+	// earn more patience, because they go on correcting it.
+	return g.Strikes <= 2 || g.Source == FromHeaders && g.Strikes <= 8
+}

@@ -76,7 +76,7 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 			g.Source = FromHeaders
 		}
 		// Limits without headers follow the evidence only when it is strong.
-		if i := slices.Index(rules[:], m.Charging); g.Source == FromHeaders && len(g.Views) > 1 && g.Views[i].Score > g.Views[g.Best].Score+adoptLead {
+		if i := slices.Index(rules[:], m.Charging); g.Source == FromHeaders && len(g.Views) > 1 && g.Views[i].score() > g.Views[g.Best].score()+adoptLead {
 			m.Charging = g.rule()
 		}
 	}

@@ -7,14 +7,14 @@ import "math"
 type timing struct {
 	Read, Early, Late     int64 // of the last reading
 	EarlyError, LateError float64
-	Started               bool
+	Readings              int64
 }
 
 func (t *timing) late(read, early, late int64) bool {
-	if t.Started {
+	if t.Readings++; t.Readings > 1 {
 		t.EarlyError += math.Abs(float64(read-t.Read-(early-t.Early))) - t.EarlyError/64
 		t.LateError += math.Abs(float64(read-t.Read-(late-t.Late))) - t.LateError/64
 	}
-	t.Read, t.Early, t.Late, t.Started = read, early, late, true
-	return t.LateError < t.EarlyError/2
+	t.Read, t.Early, t.Late = read, early, late
+	return t.Readings >= 8 && t.LateError < t.EarlyError/2
 }
