@@ -16,7 +16,7 @@ import (
 )
 
 // acceptDelay is how much later a server may get to a call on a new connection.
-const acceptDelay = 25 * time.Millisecond
+const acceptDelay = 100 * time.Millisecond
 
 // An attempt is one sending of a call.
 type attempt struct {
@@ -27,6 +27,7 @@ type attempt struct {
 	cancel context.CancelCauseFunc
 	// These are set by the base transport's goroutines.
 	dialled, connected, fresh atomic.Bool
+	accepting                 atomic.Pointer[time.Timer]
 
 	// Either resp and reply are set, or err.
 	resp  *http.Response
@@ -54,6 +55,9 @@ func (c *call) send(permit *sluice.Permit) *attempt {
 	if err == nil {
 		a.resp, err = c.transport.base().RoundTrip(req) //nolint:bodyclose // read closes it or hands it on
 	}
+	if timer := a.accepting.Load(); timer != nil && timer.Stop() {
+		permit.Sent() // it has surely arrived by now
+	}
 	if err == nil {
 		c.account.reached.Store(true)
 		err = a.read()
@@ -78,7 +82,7 @@ func (a *attempt) gotConn(conn httptrace.GotConnInfo) {
 func (a *attempt) wroteRequest(httptrace.WroteRequestInfo) {
 	a.permit.Sent()
 	if a.fresh.Load() && len(a.transport.Limits) > 0 {
-		time.AfterFunc(acceptDelay, a.permit.Sent)
+		a.accepting.Store(time.AfterFunc(acceptDelay, a.permit.Sent))
 	}
 }
 

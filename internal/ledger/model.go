@@ -118,11 +118,21 @@ func (m *model) admit(now int64, f *flight, permit bool) {
 	m.OpenInput += t.Input
 	m.History.admit(f)
 	m.Pause.admit(now, t.Call)
-	t.Crowd = m.Pace.admit(now, m.Latency > 0 || !permit)
+	t.Crowd = m.Pace.admit(now, m.rampStep(&f.Call, permit))
 	t.Window = m.Window.admit(now)
 	for _, g := range m.Gauges {
 		g.admit(now, f)
 	}
+}
+
+func (m *model) rampStep(c *Call, permit bool) float64 {
+	switch {
+	case permit && m.Latency == 0: // until the first answer, nothing is known to work
+		return 0
+	case len(m.Gauges) > 0 && m.brisk(c) == 0: // whoever states other limits has one on the rate too
+		return rampStep / 2
+	}
+	return rampStep
 }
 
 // sustainable is the rate, in calls a second, at which a gauge admits such calls.

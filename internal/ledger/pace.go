@@ -76,9 +76,8 @@ func (p *pace) crowd(now int64) float64 {
 	return p.Crowd * max(0, 1-float64(now-p.Last)/float64(jitter+p.Lag))
 }
 
-// admit counts a call, and returns how many left just before it. The ramp
-// waits for the first answer, since until then nothing is known to work.
-func (p *pace) admit(now int64, answered bool) (crowd float64) {
+// admit counts a call, raises the ramp by step, and returns how many calls left just before.
+func (p *pace) admit(now int64, step float64) (crowd float64) {
 	interval := p.interval()
 	pressed := now < p.Next+interval+jitter
 	elapsed := float64(now - p.Last)
@@ -108,8 +107,8 @@ func (p *pace) admit(now int64, answered bool) (crowd float64) {
 		cube := slow * slow * slow
 		planned := p.Floor + (near-p.Floor)*quick + (p.Goal-near)*slow + near*cube*cube/12
 		p.Rate = min(planned, p.Rate+min(p.Rate/32, rampStep/2), topRate)
-	case !p.Probing && answered:
-		p.Rate = min(p.Rate+rampStep, topRate)
+	case !p.Probing:
+		p.Rate = min(p.Rate+step, topRate)
 	}
 	return crowd
 }
