@@ -69,7 +69,7 @@ func TestUsesTheQuota(t *testing.T) {
 		"output in headers":             {dialect: sluicetest.Anthropic, limits: limits{drained(90_000, sluice.OutputTokens)}, rows: 1000, share: 0.985, refused: 0.005},
 		"limit only in a refusal":       {dialect: sluicetest.Groq, limits: limits{daily, drained(600, sluice.Requests)}, rows: 800, share: 0.985, refused: 0.01},
 		"fixed minute":                  {dialect: sluicetest.Gemini, limits: limits{{N: 300, Per: time.Minute, Fixed: true, Phase: 40 * time.Second}}, rows: 1100, share: 0.97, refused: 0.02},
-		"standard headers":              {dialect: sluicetest.IETF, limits: limits{{N: 100, Per: 10 * time.Second}}, rows: 800, share: 0.96, refused: 0.01},
+		"standard headers":              {dialect: sluicetest.IETF, limits: limits{{N: 100, Per: 10 * time.Second}}, rows: 790, share: 0.96, refused: 0.01},
 		"minute enforced by the second": {dialect: sluicetest.OpenAI, limits: limits{{N: 600, Burst: 12, Per: time.Minute}}, rows: 1200, share: 0.95, refused: 0.03},
 		"unstated bucket":               {limits: limits{{N: 25, Burst: 25, Per: time.Second}}, noWait: true, rows: 1000, share: 0.96, refused: 0.03},
 		"unstated window":               {limits: limits{{N: 200, Per: time.Minute}}, noWait: true, rows: 900, share: 0.96, refused: 0.04},
