@@ -33,7 +33,7 @@ type TooLargeError struct {
 }
 
 func (e *TooLargeError) Error() string {
-	return fmt.Sprintf("sluice: a cost of %d can never fit the limit %v; shorten the prompt, lower the output cap or raise the limit", e.Cost, e.Limit)
+	return fmt.Sprintf("sluice: a call that needs %d tokens can never fit the limit %v; shorten the prompt, lower the output cap or raise the limit", e.Cost, e.Limit)
 }
 
 // A WaitError reports a call that would have to wait longer than

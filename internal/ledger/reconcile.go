@@ -95,7 +95,11 @@ func (g *gauge) observe(now int64, m *model, f *flight, r *Reading) {
 	}
 	g.Readings, g.Crowd = g.Readings+1, max(crowd, 0.7*g.Crowd)
 	// One call that arrives out of turn moves a reading by its whole charge.
-	g.score(misfit[:len(g.Views)], float64(g.held(best, f))*(1+g.Crowd))
+	tolerance := float64(g.held(best, f)) * (1 + g.Crowd)
+	if alone {
+		tolerance = float64(f.Trace.Input+16) * milli
+	}
+	g.score(misfit[:len(g.Views)], tolerance)
 	g.elect()
 	g.expectReset(now, f, r)
 }

@@ -38,7 +38,9 @@ func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
 		m.Slots.refused(&f.Trace, m.Calls, m.Open)
 		m.Pause.extend(now, min(retryAfter, maxFaultPause))
 	case TimedOut:
-		m.Slots.timedOut(&f.Trace, m.Calls, int64(m.Calls-f.Trace.Call)+f.Trace.Open-m.Open)
+		if m.Latency > 0 { // a server that answers nothing is not busy
+			m.Slots.timedOut(&f.Trace, m.Calls, int64(m.Calls-f.Trace.Call)+f.Trace.Open-m.Open)
+		}
 	case Down:
 		m.Pause.outage(now, min(retryAfter, maxFaultPause), f.Trace.Call, m.Calls)
 	}

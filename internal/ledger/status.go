@@ -69,6 +69,9 @@ func (l *Ledger) Status(now int64) (limits []LimitStatus, models []ModelStatus) 
 	for _, name := range slices.Sorted(maps.Keys(l.Models)) {
 		m := l.Models[name].scratch()
 		s := ModelStatus{Name: name, Open: m.Open, MeanOutput: int64(m.Estimate.Output + 0.5), Charging: m.Charging}
+		if i := slices.IndexFunc(m.Gauges, func(g *gauge) bool { return g.Unit == Tokens && g.Source == FromHeaders }); i >= 0 {
+			s.Charging = m.Gauges[i].rule()
+		}
 		m.Pause.check(now, &s.Pause)
 		limits, models = m.appendLimits(limits, now, name), append(models, s)
 	}
