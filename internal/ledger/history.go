@@ -54,6 +54,16 @@ func (h history) amend(f *flight, change step) {
 	}
 }
 
+// calls counts those after a time.
+func (h history) calls(after int64) (n int64) {
+	for _, s := range h {
+		if s.At > after {
+			n += s.Calls
+		}
+	}
+	return n
+}
+
 // replay returns a meter that has counted the calls, and the most that it held.
 func (h history) replay(r *Rate, now int64, unit Unit, rule Charging, scale int64) (m meter, peak int64) {
 	for _, s := range h {

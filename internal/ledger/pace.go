@@ -151,9 +151,9 @@ func (p *pace) refused(now int64, declared float64) {
 	p.Spells++
 }
 
-// plan sets the climb that follows a spell, given how many calls were ever accepted. If a window explains the spell,
-// the rate was not at fault.
-func (p *pace) plan(spell *pause, accepted uint64, window bool) {
+// plan sets the climb that follows a spell, given how many calls were accepted
+// ever and in the last minute. If a window explains the spell, the rate was not at fault.
+func (p *pace) plan(spell *pause, accepted uint64, lastMinute int64, window bool) {
 	if p.Accepted, p.LastCalls = accepted, 0; p.Sample > 0 {
 		p.LastCalls = max(float64(accepted)-float64(p.Before), 1)
 	}
@@ -174,6 +174,7 @@ func (p *pace) plan(spell *pause, accepted uint64, window bool) {
 			floor = math.Sqrt(floor * p.Failed) // it lived on what the pause had saved
 		}
 	}
+	floor = max(floor, float64(lastMinute)/60/2) // a long spell before a short run would hide that
 	if spell.LastRun < 4 {
 		floor = min(floor, 0.75*p.Failed) // the limit may have fallen
 	}

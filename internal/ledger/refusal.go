@@ -12,8 +12,7 @@ func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cau
 	}
 	news, declared := f.Trace.Call > m.Pause.Cut, l.declaredRate(f)
 	if m.Pause.refused(now, f, m.Calls) {
-		// If a trial of a higher ceiling failed, the old one still holds.
-		m.Pause.Explained = foreseeable || m.Window.Ceiling.refused(f.Trace.Window)
+		m.Pause.Explained = foreseeable || m.Window.explains(now, &f.Trace, m.History)
 		m.Pause.Blind = false
 	}
 	if news && !m.Pause.Explained && !m.Pause.Blind && !m.excuse(f, declared) {
@@ -25,7 +24,7 @@ func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cau
 	}
 	m.Pause.backOff(now, retryAfter, m.Pace.Gap)
 	if m.Pause.Blind {
-		m.Pace.plan(&m.Pause, m.Calls-m.Voided, m.Window.guess(&m.Pause, m.History, m.Pace.Gap))
+		m.Pace.plan(&m.Pause, m.Calls-m.Voided, m.History.calls(now-minute), m.Window.guess(&m.Pause, m.History, m.Pace.Gap))
 	}
 }
 

@@ -42,6 +42,20 @@ func (w *unstatedWindow) void(f *flight) {
 	}
 }
 
+// explains reports whether a refusal fits the window after all: a trial of a
+// higher ceiling failed, or the window slides and was thought to be empty.
+func (w *unstatedWindow) explains(now int64, t *trace, h history) bool {
+	if w.Ceiling.refused(t.Window) {
+		return true
+	}
+	n := w.Ceiling.N
+	if n < 8 || w.Per > minute || h.calls(now-w.Per+2*historyStep) > n || h.calls(now-w.Per-Margin(w.Per)) < n || w.Meter.Sum >= n {
+		return false
+	}
+	w.Meter, _ = h.replay(w.rate(), now, Requests, Charging{}, 1)
+	return true
+}
+
 // guess makes the window that would explain a spell if the next call succeeds,
 // and reports whether there is one. Gap is the time between the run's calls.
 func (w *unstatedWindow) guess(spell *pause, h history, gap float64) bool {
@@ -57,7 +71,7 @@ func (w *unstatedWindow) guess(spell *pause, h history, gap float64) bool {
 		}
 	}
 	w.Ceiling.set(spell.LastRun)
-	if spell.Until >= spell.LastStart+w.Per { // any sooner, and it is a fixed window
+	if spell.Until >= spell.LastStart+w.Per-w.Per/20 { // any sooner, and it is a fixed window
 		w.Meter, _ = h.replay(w.rate(), spell.Latest, Requests, Charging{}, 1)
 	}
 	return true
