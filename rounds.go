@@ -59,15 +59,15 @@ func (l *Limiter) pending(now int64) bool {
 }
 
 func (l *Limiter) runRounds() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.pending(l.now()) {
+	for {
+		runtime.Gosched() // on a busy processor, let other callers ask first and share the round
+		if l.mu.Lock(); !l.pending(l.now()) {
+			break
+		}
 		l.round()
-		// On a busy processor, let the callers just woken ask again, to share the next round.
 		l.mu.Unlock()
-		runtime.Gosched()
-		l.mu.Lock()
 	}
+	defer l.mu.Unlock()
 	l.shared.running = false
 	l.armShared()
 }

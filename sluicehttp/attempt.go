@@ -15,8 +15,12 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 )
 
-// acceptDelay is how much later a server may get to a call on a new connection.
-const acceptDelay = 100 * time.Millisecond
+// A server may get to a call on a new connection this much later, and to the
+// very first ones, which may find it cold, later still.
+const (
+	acceptDelay      = 25 * time.Millisecond
+	firstAcceptDelay = 100 * time.Millisecond
+)
 
 // An attempt is one sending of a call.
 type attempt struct {
@@ -82,7 +86,11 @@ func (a *attempt) gotConn(conn httptrace.GotConnInfo) {
 func (a *attempt) wroteRequest(httptrace.WroteRequestInfo) {
 	a.permit.Sent()
 	if a.fresh.Load() && len(a.transport.Limits) > 0 {
-		a.accepting.Store(time.AfterFunc(acceptDelay, a.permit.Sent))
+		delay := firstAcceptDelay
+		if a.account.reached.Load() {
+			delay = acceptDelay
+		}
+		a.accepting.Store(time.AfterFunc(delay, a.permit.Sent))
 	}
 }
 
