@@ -117,7 +117,7 @@ func (p *pace) admit(now int64, step float64) (crowd float64) {
 func (p *pace) accepted(latency int64) {
 	if !p.Probing {
 		step := max(float64(second)/float64(max(2*latency, 1))-rampStep, 0)
-		p.hasten(p.Rate + min(step, p.Rate/2))
+		p.hasten(p.Rate + min(step, 2*p.Rate))
 	}
 }
 
