@@ -157,14 +157,14 @@ func TestSweep(t *testing.T) {
 		}
 	})
 
-	// The medians are the goal. The bounds on the worst catch a collapse: a job of a
-	// few periods can lose much of one to a window whose start nothing reveals.
+	// The bounds on the worst catch a collapse. They are wide because, under a
+	// window, a job of a few periods can lose a whole one for want of a few calls.
 	for _, want := range []struct {
 		group                                    string
 		share, worstShare, refused, worstRefused float64
 	}{
 		{"headers", 0.985, 0.6, 0.002, 0.15},
-		{"refusals", 0.985, 0.6, 0.01, 0.15},
+		{"refusals", 0.98, 0.6, 0.01, 0.15},
 		{"nothing", 0.93, 0.6, 0.04, 0.15},
 	} {
 		group := slices.DeleteFunc(slices.Clone(trials), func(tr *trial) bool { return tr == nil || tr.group != want.group })

@@ -106,7 +106,11 @@ func (p *pace) admit(now int64, step float64) (crowd float64) {
 		quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
 		cube := slow * slow * slow
 		planned := p.Floor + (near-p.Floor)*quick + (p.Goal-near)*slow + near*cube*cube/12
-		p.Rate = min(planned, p.Rate+min(p.Rate/32, rampStep/2), topRate)
+		steepest := p.Rate / 32
+		if p.Spells == 1 { // one spell says little
+			steepest *= 3
+		}
+		p.Rate = min(planned, p.Rate+min(steepest, rampStep/2), topRate)
 	case !p.Probing:
 		p.Rate = min(p.Rate+step, topRate)
 	}

@@ -14,6 +14,8 @@ func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cau
 	if m.Pause.refused(now, f, m.Calls) {
 		m.Pause.Explained = foreseeable || m.Window.explains(now, &f.Trace, m.History)
 		m.Pause.Blind = false
+	} else if news { // a call that waited its time was refused again
+		m.Pause.Explained = foreseeable
 	}
 	if news && !m.Pause.Explained && !m.Pause.Blind && !m.excuse(f, declared) {
 		m.Pause.Blind = true
