@@ -44,6 +44,7 @@ type call struct {
 	// deadline is the last moment at which to send it, or zero.
 	deadline        time.Time
 	sends, failures int
+	suspect         *suspect // nil until it comes back unanswered
 	// refusal is the provider's explanation of the last attempt.
 	refusal string
 }

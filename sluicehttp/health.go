@@ -8,6 +8,7 @@ const (
 	failuresInTurn  = 4
 	failuresAtOnce  = 16
 	maxRemembered   = 4096
+	shortestBackoff = 40 * time.Millisecond
 	troubleForgiven = 2 * time.Minute
 )
 
@@ -84,21 +85,27 @@ type suspect struct {
 	passedOver int
 }
 
-// suspect returns the record of a call that has just come back unanswered.
-func (h *health) suspect(call uint64, sent, now time.Time) *suspect {
+// suspect returns the record for a call that has come back unanswered for the
+// first time. An equal call that came back a backoff earlier is taken to be the
+// same one; one that overlaps it is another caller's.
+func (h *health) suspect(call uint64, sent time.Time) *suspect {
 	s := h.suspects[call]
-	if s == nil || now.Sub(s.last) > troubleForgiven {
+	if s == nil || sent.Sub(s.last) < shortestBackoff || sent.Sub(s.last) > troubleForgiven {
 		if h.suspects == nil || len(h.suspects) >= maxRemembered {
 			h.suspects = map[uint64]*suspect{}
 		}
 		s = &suspect{first: sent, last: sent}
 		h.suspects[call] = s
 	}
+	return s
+}
+
+// cameBack notes that a suspect has again come back unanswered.
+func (h *health) cameBack(s *suspect, now time.Time) {
 	if h.answered.After(s.last) {
 		s.passedOver++
 	}
 	s.last = now
-	return s
 }
 
 // failed notes a failure, and reports whether all calls fail. When a call fails

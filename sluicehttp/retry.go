@@ -95,10 +95,13 @@ func (a *attempt) judge() verdict {
 			return
 		}
 		v.lasted = h.troubled(now, a.reply.RetryAfter)
-		if s := h.suspect(a.fingerprint(), a.sent, now); v.outcome == sluice.Throttled {
-			a.judgeRefusal(&v, s)
+		if a.suspect == nil {
+			a.suspect = h.suspect(a.fingerprint(), a.sent)
+		}
+		if h.cameBack(a.suspect, now); v.outcome == sluice.Throttled {
+			a.judgeRefusal(&v, a.suspect)
 		} else {
-			a.judgeFailure(&v, h, s, now)
+			a.judgeFailure(&v, h, a.suspect, now)
 		}
 		pausesAll := v.outcome == sluice.Throttled || v.outcome == sluice.Down
 		if notice = pausesAll && !h.logged && v.lasted+a.reply.RetryAfter >= noticeable; notice {

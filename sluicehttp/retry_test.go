@@ -7,12 +7,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )
@@ -187,6 +189,7 @@ func TestOneCallThatNeverGetsThroughIsNoOutage(t *testing.T) {
 				var wg sync.WaitGroup
 				wg.Go(func() {
 					for range 5 { // as a job's retry queue does
+						time.Sleep(100 * time.Millisecond)
 						if got := r.ask("cursed"); got.status != curse.Status || got.header.Get(sluicehttp.ErrorHeader) != "" {
 							t.Errorf("%+v", got)
 						}
@@ -228,4 +231,16 @@ func TestAddressThatNeverAnsweredIsNoOutage(t *testing.T) {
 	if !errors.As(err, new(*sluicehttp.UnreachableError)) || !errors.As(err, new(*net.OpError)) || strings.Contains(err.Error(), key) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestCallersWithOnePromptAreStillDifferentCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := typical(sluicetest.Plain, sluicetest.Limit{N: 8, Unit: sluice.InFlight})
+		config.Outages = []sluicetest.Outage{{From: 10 * time.Second, For: 3 * time.Minute, Status: http.StatusBadGateway}}
+		r := newRig(t, config)
+		r.askAll(slices.Repeat([]string{"hello"}, 400))
+		if stats := r.provider.Stats(); stats.Refused > 30 || stats.Failed > 50 {
+			t.Errorf("%+v", stats)
+		}
+	})
 }
