@@ -163,8 +163,8 @@ func (l *Limiter) replay(tail *Tail) (holds []ledger.Hold, err error) {
 			return nil, err
 		case err != nil: // every member skips it
 		case r.incoming.Member == l.member && r.incoming.Seq == r.seq:
-			if tail.Restart && l.ledger.Lacks(old, l.member) {
-				r.outbox = append(r.outbox, ledger.Op{Kind: ledger.OpMerge, Snapshot: string(old.Snapshot())})
+			if tail.Restart {
+				r.outbox = append(r.outbox, l.ledger.Repair(old, l.member)...)
 			}
 			holds = l.ledger.Replay(record.Time, &r.incoming, holds)
 		default:

@@ -253,3 +253,21 @@ func TestSlotsReturnAlsoIfOthersSeldomWrite(t *testing.T) {
 		}
 	})
 }
+
+func TestPermitWhoseEndWasLostWithTheLogIsEndedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(testStore)
+		lim, other := open(t, store.config(), "1 concurrent"), open(t, store.config(), "1 concurrent")
+		permit := acquire(t, lim, sluice.Request{})
+		other.Allow(sluice.Request{}) // it hears of the permit, and will not hear of its end
+		permit.Release()
+		time.Sleep(10 * time.Millisecond)
+		store.change(func() { store.records = nil })
+		other.Allow(sluice.Request{}) // it restores the log
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := lim.Wait(ctx, sluice.Request{}); err != nil {
+			t.Errorf("the slot is still taken: %+v", lim.Snapshot())
+		}
+	})
+}

@@ -30,13 +30,6 @@ type member struct {
 // Knows reports whether a member's limits are on record.
 func (l *Ledger) Knows(id uint64) bool { return l.Members[id] != nil && l.Members[id].Declared }
 
-// Lacks reports whether the ledger is without a member's record that an older
-// copy has, which means that part of the log was lost.
-func (l *Ledger) Lacks(old *Ledger, id uint64) bool {
-	was, is := old.Members[id], l.Members[id]
-	return was != nil && (is == nil || is.Seq < was.Seq)
-}
-
 // expireLeases takes back the permits of members that have gone silent. Their
 // charges stay, because the calls may have been made.
 func (l *Ledger) expireLeases(now, silence int64) {

@@ -2,6 +2,20 @@ package ledger
 
 import "slices"
 
+// Repair returns what a member must write if the ledger lacks a record of its
+// own that an older copy has, which means that part of the log was lost.
+func (l *Ledger) Repair(old *Ledger, member uint64) (ops []Op) {
+	if was, is := old.Members[member], l.Members[member]; was == nil || is != nil && is.Seq >= was.Seq {
+		return nil
+	}
+	for p := range l.Flights {
+		if p.Member == member && old.Flights[p] == nil { // its end was lost, and nobody else will end it
+			ops = append(ops, Op{Kind: OpEnd, Permit: p.ID, Ending: Release})
+		}
+	}
+	return append(ops, Op{Kind: OpMerge, Snapshot: string(old.Snapshot())})
+}
+
 // merge takes over, from a copy of the ledger made before part of its log was
 // lost, the spend and the pauses that are greater there. The two may overlap,
 // so it cannot add them. Learned limits are left to be learned again.

@@ -29,7 +29,11 @@ func (l *Ledger) Report(now int64, p Permit, fb *Feedback) {
 	}
 
 	cause, foreseeable := l.read(now, m, f, fb)
-	switch fb.Outcome {
+	outcome := fb.Outcome
+	if outcome == Overloaded && m.Pause.Down { // its sender has not heard of the outage
+		outcome = Down
+	}
+	switch outcome {
 	case Accepted:
 		m.accepted(now, f)
 	case Throttled:
