@@ -101,20 +101,25 @@ func (p *pace) admit(now int64, step float64) (crowd float64) {
 	p.Next = min(max(p.Next, now-credit), now) + interval
 	switch {
 	case p.Probing && pressed:
-		p.Climb++
-		near := max(p.Floor, 0.9*p.Goal)
-		quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
-		cube := slow * slow * slow
-		planned := p.Floor + (near-p.Floor)*quick + (p.Goal-near)*slow + near*cube*cube/12
-		steepest := p.Rate / 32
-		if p.Spells == 1 { // one spell says little
-			steepest *= 3
-		}
-		p.Rate = min(planned, p.Rate+min(steepest, rampStep/2), topRate)
+		p.climb()
 	case !p.Probing:
 		p.Rate = min(p.Rate+step, topRate)
 	}
 	return crowd
+}
+
+// climb raises the rate by one call's share of the planned climb.
+func (p *pace) climb() {
+	p.Climb++
+	near := max(p.Floor, 0.9*p.Goal)
+	quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
+	cube := slow * slow * slow
+	planned := p.Floor + (near-p.Floor)*quick + (p.Goal-near)*slow + near*cube*cube/12
+	steepest := p.Rate / 32
+	if p.Spells == 1 { // one spell says little
+		steepest *= 3
+	}
+	p.Rate = min(planned, p.Rate+min(steepest, rampStep/2), topRate)
 }
 
 // accepted speeds up the ramp where answers come faster than it doubles.

@@ -82,7 +82,8 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 			g.Source = FromHeaders
 		}
 		// Limits without headers follow the evidence only when it is strong.
-		if i := slices.Index(rules[:], m.Charging); g.Source == FromHeaders && len(g.Views) > 1 && g.Views[i].score() > g.Views[g.Best].score()+adoptLead {
+		if g.Source == FromHeaders && len(g.Views) > 1 &&
+			g.Views[slices.Index(rules[:], m.Charging)].score() > g.Views[g.Best].score()+adoptLead {
 			m.Charging = g.rule()
 		}
 	}
