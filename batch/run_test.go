@@ -51,11 +51,12 @@ func TestTheLimiterSetsThePace(t *testing.T) {
 			var calls counter
 			f, start := calls.wrap(paced(t, c.rate, c.latency)), time.Now()
 			time.AfterFunc(100*time.Millisecond, func() {
+				synctest.Wait() // a call leaves at this very instant, and must not do so between the two counts
 				progress, _ := job.Progress()
 				calls.mu.Lock()
 				defer calls.mu.Unlock()
-				if waiting := calls.total - progress.Sent; waiting > 16 {
-					t.Errorf("%d calls wait, want at most 16", waiting)
+				if waiting := calls.total - progress.Sent; waiting != 16 {
+					t.Errorf("%d calls wait, want 16", waiting)
 				}
 			})
 			_, err := job.Run(t.Context(), f, batch.Options{Waiting: 16, Concurrency: 10_000})
