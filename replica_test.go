@@ -171,6 +171,35 @@ func TestProcessesKeepTheirTurnsAndPriorities(t *testing.T) {
 	})
 }
 
+// A farStore answers late, so that other processes write between its rounds.
+type farStore struct{ *testStore }
+
+func (s farStore) Append(ctx context.Context, account string, w sluice.Write) (sluice.Tail, error) {
+	defer time.Sleep(40 * time.Millisecond)
+	return s.testStore.Append(ctx, account, w)
+}
+
+func TestAPriorityHoldsBetweenRounds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(testStore)
+		batch, app := open(t, store.config(), "100 tokens/d"), open(t, sluice.Config{Store: farStore{store}}, "100 tokens/d")
+		all, err := batch.Acquire(t.Context(), sluice.Request{Input: 100})
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		rows := newRace().wait(ctx, batch, 10, sluice.Request{Input: 10, Priority: -1})
+		calls := newRace().wait(ctx, app, 7, sluice.Request{Input: 10})
+		time.Sleep(time.Second)
+		all.Cancel()
+		rows.wg.Wait()
+		if calls.wg.Wait(); len(calls.times) != 7 || len(rows.times) != 3 {
+			t.Errorf("%d calls and %d rows were admitted, want 7 and 3", len(calls.times), len(rows.times))
+		}
+	})
+}
+
 func TestCallersShareRoundTripsAndTheLogStaysShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const callers, each = 64, 1000

@@ -59,17 +59,17 @@ func (l *Limiter) pending(now int64) bool {
 }
 
 func (l *Limiter) runRounds() {
-	for {
+	for more := true; more; {
 		runtime.Gosched() // on a busy processor, let other callers ask first and share the round
-		if l.mu.Lock(); !l.pending(l.now()) {
-			break
+		l.mu.Lock()
+		if more = l.pending(l.now()); more {
+			l.round()
+		} else {
+			l.shared.running = false
+			l.armShared()
 		}
-		l.round()
 		l.mu.Unlock()
 	}
-	defer l.mu.Unlock()
-	l.shared.running = false
-	l.armShared()
 }
 
 func (l *Limiter) armShared() {
@@ -135,7 +135,9 @@ func (l *Limiter) round() {
 		ops = append(ops, ledger.Op{Kind: ledger.OpDeclare, Limits: l.limits})
 	}
 	ops = append(ops, changes...)
+	next := l.queue.Next(l.now())
 	for _, t := range tickets {
+		t.call.Followed = next != nil && next.Model == t.place.Model && next.Priority == t.place.Priority
 		kind := ledger.OpAdmit
 		if t.verb == try {
 			kind = ledger.OpTry

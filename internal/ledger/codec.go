@@ -120,7 +120,7 @@ func (c *codec) call(call *Call) {
 	c.text(&call.User)
 	number(c, &call.Priority)
 	bounded(c, &call.Charging.Basis, PromptOnly)
-	c.flags(&call.Adaptive, &call.Charging.Kept)
+	c.flags(&call.Adaptive, &call.Charging.Kept, &call.Followed)
 }
 
 func (c *codec) reading(r *Reading) {

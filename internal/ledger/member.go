@@ -112,20 +112,25 @@ func (l *Ledger) yield(now int64, member uint64, c *Call, h *Hold) (ahead amount
 	return ahead
 }
 
-// claim keeps a refused call's place, or gives up that of an admitted one.
+// claim keeps a refused call's place. An admitted call gives its place up, and
+// those that follow it claim the last one.
 func (l *Ledger) claim(now int64, member uint64, c *Call, h *Hold) {
-	own := func(other claim) bool { return other.Member == member && other.Model == c.Model }
-	waits := h.Cause != NotHeld && h.Cause != TooLarge && h.Scope != UserScope
-	l.Claims = slices.DeleteFunc(l.Claims, func(other claim) bool {
-		return now > other.Ready+Recheck || own(other) && h.Cause == NotHeld
-	})
-	if !waits {
+	l.Claims = slices.DeleteFunc(l.Claims, func(other claim) bool { return now > other.Ready+Recheck })
+	own := slices.IndexFunc(l.Claims, func(other claim) bool { return other.Member == member && other.Model == c.Model })
+	wide := h.Scope == AccountScope
+	switch {
+	case h.Cause == NotHeld && own >= 0:
+		wide = l.Claims[own].Wide
+		if l.Claims, own = slices.Delete(l.Claims, own, own+1), -1; !c.Followed {
+			return
+		}
+	case h.Cause == NotHeld, h.Cause == TooLarge, h.Scope == UserScope:
 		return
 	}
 	_, cost := l.price(c)
-	next := claim{member, c.Model, c.Priority, cost, h.Scope == AccountScope, now + min(h.Retry, Recheck)}
-	if i := slices.IndexFunc(l.Claims, own); i >= 0 {
-		l.Claims[i] = next
+	next := claim{member, c.Model, c.Priority, cost, wide, now + min(h.Retry, Recheck)}
+	if own >= 0 {
+		l.Claims[own] = next
 	} else {
 		l.Claims = append(l.Claims, next)
 	}

@@ -26,7 +26,7 @@ func drawOp(t *rapid.T, permit uint64) Op {
 		op.Call = Call{
 			Input: tokens.Draw(t, "input"), Output: tokens.Draw(t, "cap"), Adaptive: rapid.IntRange(0, 9).Draw(t, "adaptive") < 9,
 			Model: "a", User: rapid.SampledFrom([]string{"", "u"}).Draw(t, "user"), Priority: rapid.Int64Range(-1, 0).Draw(t, "priority"),
-			Charging: rapid.SampledFrom(rules[:]).Draw(t, "rule"),
+			Charging: rapid.SampledFrom(rules[:]).Draw(t, "rule"), Followed: rapid.Bool().Draw(t, "followed"),
 		}
 	case OpReport:
 		op.Feedback = Feedback{Outcome: Outcome(rapid.IntRange(0, int(Rejected)).Draw(t, "outcome")), RetryAfter: junk.Draw(t, "retry")}

@@ -49,6 +49,8 @@ type Call struct {
 	// estimate, their Output a cap, and Charging the rule to start from.
 	Adaptive bool
 	Charging Charging
+	// Followed is set if more calls like it wait than its record asks for.
+	Followed bool
 }
 
 // A Permit names an admitted call that has not ended.
