@@ -60,7 +60,8 @@ func misbehave(c sluicetest.Call) sluicetest.Reply {
 var simulations = map[string]sluicetest.Config{
 	"":      {Dialect: sluicetest.Groq},
 	"daily": {Dialect: sluicetest.Groq, Limits: []sluicetest.Limit{{N: 5, Per: 24 * time.Hour, Burst: 5}}},
-	"kept-cap": {Dialect: sluicetest.OpenAI, Limits: []sluicetest.Limit{
+	// Instant answers would come in a few bursts, which say too little about how calls are charged.
+	"kept-cap": {Dialect: sluicetest.OpenAI, MinLatency: 100 * time.Millisecond, Limits: []sluicetest.Limit{
 		{N: 1_200_000, Unit: sluice.Tokens, Per: time.Minute, Burst: 1_200_000, Spent: 1_198_000},
 	}},
 }

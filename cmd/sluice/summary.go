@@ -154,7 +154,9 @@ func tightestLimit(quota []sluice.Snapshot) (tightest sluice.LimitStatus, known 
 // factor it would raise the rate that the tightest limit allows.
 func (s summary) lowerCap(tightest sluice.LimitStatus) (lower int, gain float64) {
 	const step = 16
-	if s.maxTokens == 0 || s.run.Answers == 0 || s.seen.longest == 0 || tightest.Share < 0.5 {
+	// A short job can leave much of a limit unused while it sits out a refusal.
+	binds := tightest.Share >= 0.5 || tightest.Remaining < tightest.Limit.N/10
+	if !binds || s.maxTokens == 0 || s.run.Answers == 0 || s.seen.longest == 0 {
 		return 0, 1
 	}
 	lower = (s.seen.longest*5/4/step + 1) * step
