@@ -11,7 +11,7 @@ const (
 	maxBytes = 64 << 20
 	// maxUnsaved keeps a quick function from outrunning the disk, which bounds
 	// both the length of a commit and what a crash can lose.
-	maxUnsaved = 2048
+	maxUnsaved = 8192
 
 	// Up to freeCalls run at any rate. More start only while calls start less
 	// often than every startGap: if replies come faster than that, the

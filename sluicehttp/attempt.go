@@ -101,7 +101,7 @@ func (a *attempt) read() error {
 		a.reply, a.open = info.ReadHeader(resp.StatusCode, resp.Header, time.Now()), true
 		return nil
 	}
-	raw, err := readUpTo(resp.Body, resp.ContentLength)
+	raw, err := provider.ReadBody(resp.Body, resp.ContentLength, maxBody)
 	if err == nil && len(raw) > maxBody {
 		resp.Body = struct {
 			io.Reader
@@ -114,7 +114,7 @@ func (a *attempt) read() error {
 	if err != nil {
 		return err
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(raw))
+	resp.Body = provider.NewBody(raw)
 	if body, err := provider.Decode(resp.Header.Get("Content-Encoding"), raw, maxBody); err != nil {
 		a.reply = info.ReadHeader(resp.StatusCode, resp.Header, time.Now())
 	} else {

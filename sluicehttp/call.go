@@ -57,7 +57,7 @@ func (t *Transport) newCall(req *http.Request) (*call, error) {
 	c.info = provider.Inspect(req, c.body)
 	c.cost = sluice.Request{
 		Input: c.info.Input, Output: c.info.Output, Model: c.info.Model,
-		User: req.Header.Get(UserHeader), Charging: c.info.Provider.Charging,
+		User: req.Header.Get(UserHeader), Priority: t.Priority, Charging: c.info.Provider.Charging,
 	}
 	if len(c.cost.User) > maxUserBytes {
 		return c, errBadUser
@@ -78,28 +78,16 @@ func (c *call) readBody() (err error) {
 		c.buffered = true
 		return nil
 	}
-	if held, ok := req.Body.(*provider.Body); ok {
-		c.body, c.buffered = held.Bytes(), true
-		return nil
-	}
-	if provider.Recognise(req) == provider.Unrecognised &&
+	if _, held := req.Body.(*provider.Body); !held && provider.Recognise(req) == provider.Unrecognised &&
 		(req.GetBody != nil || req.ContentLength <= 0 || req.ContentLength > maxBody) {
 		return nil
 	}
 	defer req.Body.Close()
 	c.buffered = true
-	if c.body, err = readUpTo(req.Body, req.ContentLength); len(c.body) > maxBody {
+	if c.body, err = provider.ReadBody(req.Body, req.ContentLength, maxBody); len(c.body) > maxBody {
 		return errBodyTooBig
 	}
 	return err
-}
-
-// readUpTo reads all of r, or just over maxBody of it.
-func readUpTo(r io.Reader, length int64) ([]byte, error) {
-	// The length is only a hint: a peer must send the bytes to make us hold them.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), 4<<20)+bytes.MinRead))
-	_, err := buf.ReadFrom(io.LimitReader(r, maxBody+1))
-	return buf.Bytes(), err
 }
 
 // repeatable reports whether the body can be sent again.

@@ -20,7 +20,7 @@ import (
 const (
 	// UserHeader names the end user, for per-user limits and fair shares.
 	UserHeader = "Sluice-User"
-	// PriorityHeader is an integer from -1000 to 1000. Higher goes first; the default is 0.
+	// PriorityHeader is an integer from -1000 to 1000. Higher goes first.
 	PriorityHeader = "Sluice-Priority"
 )
 
@@ -51,6 +51,8 @@ type Transport struct {
 	Store sluice.Store
 	// Account, if set, makes all keys for an address one account of this name.
 	Account string
+	// Priority is that of the calls that have no [PriorityHeader].
+	Priority int
 
 	// MaxAttempts bounds the tries of a call that fails: a 5xx, a timeout, a
 	// dropped connection or a 200 with no answer. Rate limits and outages are

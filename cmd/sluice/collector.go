@@ -2,46 +2,37 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"time"
 )
 
-// garbageAllowance is how much garbage a proxy lets pile up, within the bounds below.
 const (
-	garbageAllowance           = 48 << 20
-	minGCPercent, maxGCPercent = 15, 400
+	// garbageAllowance is how much garbage may pile up between two collections.
+	garbageAllowance = 40 << 20
+	// minGCPercent keeps a large heap from being collected all the time.
+	minGCPercent = 15
+	// smallestHeap is the least that the runtime applies the percentage to.
+	smallestHeap = 4 << 20
 )
 
-func userTunesCollector() bool { return os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" }
-
-// paceCollector keeps the garbage collector's headroom steady for the rest of
-// the process's life, unless the user has set it. By default it equals the memory
-// in use, which collects a quiet proxy too often and doubles a crowded one.
+// paceCollector keeps the garbage collector's headroom steady, unless the user
+// has set it. By default it equals the memory in use, which collects a small
+// job or a quiet proxy all the time, and doubles a large or a crowded one.
 func paceCollector() {
-	if userTunesCollector() {
-		return
-	}
-	inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	current := 0
-	for range time.Tick(250 * time.Millisecond) {
-		metrics.Read(inUse)
-		percent := 100 * garbageAllowance / max(1, inUse[0].Value.Uint64()+inUse[1].Value.Uint64())
-		if next := int(min(max(percent, minGCPercent), maxGCPercent)); next != current {
-			current = next
-			debug.SetGCPercent(next)
-		}
+	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
+		setHeadroom(0)
 	}
 }
 
-// tuneCollector lets the heap grow by 24 MiB plus a quarter between
-// collections. By default a job's small heap would be collected all the time,
-// and the index of a large input would take twice its size. The block that it
-// returns counts as heap but is never touched, so it takes no memory.
-func tuneCollector() []byte {
-	if userTunesCollector() {
-		return nil
+// setHeadroom runs again after each collection. Current is the percentage in force.
+func setHeadroom(current int) {
+	inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(inUse)
+	size := max(inUse[0].Value.Uint64()+inUse[1].Value.Uint64(), smallestHeap)
+	percent := max(int(100*garbageAllowance/size), minGCPercent)
+	if percent != current {
+		debug.SetGCPercent(percent)
 	}
-	debug.SetGCPercent(25)
-	return make([]byte, 96<<20)
+	runtime.AddCleanup(new(*int), setHeadroom, percent)
 }

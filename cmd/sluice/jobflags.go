@@ -89,7 +89,7 @@ func (f *jobFlags) asker(needKey bool) (*ask.Asker, error) {
 	if err := cmp.Or(f.checkNumbers(), f.readFiles(), f.checkForm()); err != nil {
 		return nil, err
 	}
-	spec := ask.Spec{Prompt: f.prompt, URL: f.url, Body: f.body, Extract: f.extract, Priority: f.priority, Header: http.Header{}}
+	spec := ask.Spec{Prompt: f.prompt, URL: f.url, Body: f.body, Extract: f.extract, Header: http.Header{}}
 	spec.Settings = provider.Settings{Model: f.model, System: f.system, MaxTokens: f.maxTokens}
 	if f.set.Changed("temperature") {
 		spec.Temperature = &f.temperature

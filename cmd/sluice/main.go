@@ -12,6 +12,7 @@ import (
 )
 
 func main() {
+	paceCollector()
 	os.Exit(execute(context.Background(), os.Args[1:]))
 }
 

@@ -76,7 +76,6 @@ func (p *proxyFlags) start(listener net.Listener, upstreams []proxy.Upstream) (*
 	p.config.Transport, p.config.Upstreams = transport, upstreams
 	server, failed := proxy.New(p.config), make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	go paceCollector()
 	return &runningProxy{server, failed, closeTransport}, nil
 }
 

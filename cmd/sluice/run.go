@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -52,7 +51,6 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 			if err := flagsFromEnv(cmd, quotaFlagNames...); err != nil {
 				return err
 			}
-			defer runtime.KeepAlive(tuneCollector())
 			return c.run(cmd, args[0])
 		},
 	}

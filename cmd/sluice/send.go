@@ -43,7 +43,8 @@ func (s *sender) send() error {
 		return err
 	}
 	var seen observer
-	transport.Base, transport.MaxAttempts, transport.Timeout, transport.Observe = ask.Watch(base), 1, s.timeout, seen.observe
+	transport.Base, transport.Observe = ask.Watch(base), seen.observe
+	transport.MaxAttempts, transport.Timeout, transport.Priority = 1, s.timeout, s.priority
 	if before.Answered > 0 && before.Pending > 0 {
 		notef("continuing: %s of %s already answered", number(before.Answered), count(before.Rows, "row"))
 	}

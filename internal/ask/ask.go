@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice"
@@ -22,7 +21,6 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/table"
-	"github.com/sluice/sluice/sluicehttp"
 )
 
 // A Spec says what to ask, and where. With a URL it is for any JSON API, with
@@ -41,8 +39,7 @@ type Spec struct {
 	// Extract is the path of the answer within a JSON reply.
 	Extract string
 
-	Header   http.Header // added to each request
-	Priority int
+	Header http.Header // added to each request
 }
 
 // A form makes requests from a row's needed values.
@@ -91,7 +88,6 @@ func New(spec Spec) (a *Asker, err error) {
 			}
 		}
 	}
-	a.header.Set(sluicehttp.PriorityHeader, strconv.Itoa(spec.Priority))
 	if a.schema, err = compileSchema(spec.Schema); err != nil {
 		return nil, err
 	}

@@ -1,12 +1,10 @@
 package ask
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -78,15 +76,14 @@ var errReplyTooLarge = fmt.Errorf("the reply is larger than %d MiB", maxReply>>2
 
 func readBody(resp *http.Response) ([]byte, error) {
 	defer resp.Body.Close()
-	var body bytes.Buffer
-	body.Grow(int(min(max(resp.ContentLength, 0), maxRaw)) + bytes.MinRead)
-	if _, err := body.ReadFrom(io.LimitReader(resp.Body, maxReply+1)); err != nil {
+	body, err := provider.ReadBody(resp.Body, resp.ContentLength, maxReply)
+	if err != nil {
 		return nil, err
 	}
-	if body.Len() > maxReply {
+	if len(body) > maxReply {
 		return nil, errReplyTooLarge
 	}
-	return provider.Decode(resp.Header.Get("Content-Encoding"), body.Bytes(), maxReply)
+	return provider.Decode(resp.Header.Get("Content-Encoding"), body, maxReply)
 }
 
 // unanswered classifies a call that brought no complete reply.

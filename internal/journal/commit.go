@@ -93,7 +93,7 @@ func (j *Journal) Commit(changes []Change, run Run) error {
 			if c.State == Retrying {
 				due = c.Due.UnixMilli()
 			}
-			if err := calls.Add(c.ID, c.Key[:], revision, int64(c.State), c.Attempts, due, c.Cause, blob(c.Raw), c.Text); err != nil {
+			if err := calls.Add(c.ID, c.Key[:], revision, int64(c.State), int64(c.Attempts), due, c.Cause, blob(c.Raw), c.Text); err != nil {
 				return err
 			}
 		}

@@ -26,7 +26,8 @@ func NewInserter(tx *sql.Tx, head string, width int, tail string) *Inserter {
 	return &Inserter{tx: tx, head: head, tail: tail, width: width, group: max(1, min(groupRows, groupValues/width))}
 }
 
-// Add adds one row. It may not reach the table before Flush.
+// Add adds one row. It may not reach the table before Flush. Integers other
+// than int64 are converted by reflection, which is slow.
 func (in *Inserter) Add(values ...any) (err error) {
 	in.values = append(in.values, values...)
 	if len(in.values) < in.group*in.width {

@@ -65,23 +65,19 @@ func (l *Loader) readCalls() error {
 		return err
 	}
 	defer rows.Close()
-	var id, state int64
-	var key sql.RawBytes
-	var used bool
+	var id int
+	var key Key
+	var call loadedCall
+	columns := []any{intoInt(&id), intoKey(&key), intoInt(&call.state), &call.wasUsed}
 	for rows.Next() {
-		if err := rows.Scan(&id, &key, &state, &used); err != nil {
+		if err := rows.Scan(columns...); err != nil {
 			return err
 		}
-		l.ids[toKey(key)] = int32(id)
-		l.calls = append(l.calls, make([]loadedCall, int(id)-len(l.calls))...)
-		l.calls = append(l.calls, loadedCall{state: State(state), wasUsed: used})
+		l.ids[key] = int32(id)
+		l.calls = append(l.calls, make([]loadedCall, id-len(l.calls))...)
+		l.calls = append(l.calls, call)
 	}
 	return rows.Err()
-}
-
-func toKey(b []byte) (key Key) {
-	copy(key[:], b)
-	return key
 }
 
 // Skip adds a row that needs no call.
@@ -105,7 +101,7 @@ func (l *Loader) Add(line int, data []byte, key Key) error {
 	l.counts.Rows++
 	l.counts.add(call.state, 1, bit(first))
 	l.counts.Calls += bit(first)
-	return l.rows.Add(l.counts.Rows, line, int64(id), bit(first), key[:], blob(data))
+	return l.rows.Add(int64(l.counts.Rows), int64(line), int64(id), int64(bit(first)), key[:], blob(data))
 }
 
 // Distinct returns key if no row has used it yet, and otherwise a key for its

@@ -3,7 +3,6 @@ package journal
 import (
 	"database/sql"
 	"iter"
-	"time"
 )
 
 // Labels are what the caller says about a load.
@@ -38,9 +37,7 @@ func (j *Journal) Job() (job Job, err error) {
 // Runs lists the runs that made calls, oldest first.
 func (j *Journal) Runs() iter.Seq2[Run, error] {
 	return query(j.readers, func(rows *sql.Rows) (r Run, err error) {
-		var started int64
-		err = rows.Scan(&r.ID, &started, &r.Sent, &r.InFlight, &r.Abandoned, &r.Answers, &r.Input, &r.Output, &r.Cost)
-		r.Started = time.UnixMilli(started)
+		err = rows.Scan(&r.ID, intoTime(&r.Started), &r.Sent, &r.InFlight, &r.Abandoned, &r.Answers, &r.Input, &r.Output, &r.Cost)
 		return r, err
 	}, `SELECT id, started, sent, in_flight, abandoned, answers, input_tokens, output_tokens, cost FROM sluice_runs ORDER BY id`)
 }
@@ -71,16 +68,10 @@ type Row struct {
 // Unanswered lists the first row of each call that has no answer, among the
 // positions above after and up to last. Text and Raw are left unset.
 func (j *Journal) Unanswered(after, last int) iter.Seq2[Row, error] {
-	var n struct{ position, line, copies, state, attempts, due int64 }
-	var key sql.RawBytes
 	var r Row
-	into := []any{&n.position, &n.line, &r.Data, &r.ID, &key, &n.copies, &n.state, &n.attempts, &n.due, &r.Cause}
-	return query(j.readers, func(rows *sql.Rows) (Row, error) {
-		err := rows.Scan(into...)
-		r.Position, r.Line, r.Copies, r.Attempts = int(n.position), int(n.line), int(n.copies), int(n.attempts)
-		r.Key, r.State, r.Due = toKey(key), State(n.state), time.UnixMilli(n.due)
-		return r, err
-	}, `SELECT position, line, data, call, r.key, copies, ifnull(state, 0), ifnull(attempts, 0), ifnull(due, 0), ifnull(cause, '')
+	columns := []any{intoInt(&r.Position), intoInt(&r.Line), into(&r.Data), intoInt(&r.ID), intoKey(&r.Key), intoInt(&r.Copies),
+		intoInt(&r.State), intoInt(&r.Attempts), intoTime(&r.Due), into(&r.Cause)}
+	return query(j.readers, r.scan(columns), `SELECT position, line, data, call, r.key, copies, state, attempts, due, cause
 		FROM sluice_rows r LEFT JOIN sluice_calls ON id = call
 		WHERE position > ? AND position <= ? AND copies > 0 AND state IS NOT 1 ORDER BY position`, after, last)
 }
@@ -111,32 +102,16 @@ func (j *Journal) DeadLetters(cause string) iter.Seq2[Row, error] {
 
 // outcomes leaves Key, Copies and Due unset.
 func (j *Journal) outcomes(from string, args ...any) iter.Seq2[Row, error] {
-	var n struct{ position, line, state, attempts int64 }
 	var r Row
-	into := []any{&n.position, &n.line, &r.Data, &r.ID, &n.state, &n.attempts, &r.Cause, &r.Raw, &r.Text}
-	return query(j.readers, func(rows *sql.Rows) (Row, error) {
-		err := rows.Scan(into...)
-		r.Position, r.Line, r.State, r.Attempts = int(n.position), int(n.line), State(n.state), int(n.attempts)
-		return r, err
-	}, `SELECT position, line, data, call, ifnull(state, 0), ifnull(attempts, 0), ifnull(cause, ''), raw, ifnull(text, '') FROM `+from, args...)
+	columns := []any{intoInt(&r.Position), intoInt(&r.Line), into(&r.Data), intoInt(&r.ID),
+		intoInt(&r.State), intoInt(&r.Attempts), into(&r.Cause), into(&r.Raw), into(&r.Text)}
+	return query(j.readers, r.scan(columns), `SELECT position, line, data, call, state, attempts, nullif(cause, ''), nullif(raw, ''), text FROM `+from, args...)
 }
 
-func query[T any](db *sql.DB, scan func(*sql.Rows) (T, error), text string, args ...any) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		var zero T
-		rows, err := db.Query(text, args...)
-		if err != nil {
-			yield(zero, err)
-			return
-		}
-		defer rows.Close()
-		for rows.Next() {
-			if value, err := scan(rows); !yield(value, err) || err != nil {
-				return
-			}
-		}
-		if err := rows.Err(); err != nil {
-			yield(zero, err)
-		}
+// scan returns a function that reads each row into columns, which point into r.
+func (r *Row) scan(columns []any) func(*sql.Rows) (Row, error) {
+	return func(rows *sql.Rows) (Row, error) {
+		err := rows.Scan(columns...)
+		return *r, err
 	}
 }

@@ -37,8 +37,13 @@ type Template struct {
 
 // Body returns the request for a prompt. The same settings and prompt always give the same bytes.
 func (t *Template) Body(prompt string) []byte {
-	body := make([]byte, 0, len(t.before)+len(prompt)+len(prompt)/16+16+len(t.after))
-	return append(gjson.AppendJSONString(append(body, t.before...), prompt), t.after...)
+	body := bytes.NewBuffer(make([]byte, 0, len(t.before)+len(prompt)+len(prompt)/16+16+len(t.after)))
+	body.Write(t.before)
+	encoder := json.NewEncoder(body)
+	_ = encoder.Encode(prompt) // a string into memory cannot fail
+	body.Truncate(body.Len() - len("\n"))
+	body.Write(t.after)
+	return body.Bytes()
 }
 
 // Template checks s and prepares requests for text in the provider's own format.
