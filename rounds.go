@@ -18,6 +18,8 @@ import (
 const (
 	minBatch = 2
 	maxBatch = 1024
+	// fullRound is how many operations make the cost of a round trip negligible.
+	fullRound = 64
 	// minRecheck is how soon a waiter asks whether another process has freed quota.
 	minRecheck = int64(25 * time.Millisecond)
 	// linger is how long routine news waits to share a round with the next call.
@@ -60,7 +62,7 @@ func (l *Limiter) pending(now int64) bool {
 
 func (l *Limiter) runRounds() {
 	for more := true; more; {
-		runtime.Gosched() // on a busy processor, let other callers ask first and share the round
+		l.gather()
 		l.mu.Lock()
 		if more = l.pending(l.now()); more {
 			l.round()
@@ -68,6 +70,17 @@ func (l *Limiter) runRounds() {
 			l.shared.running = false
 			l.armShared()
 		}
+		l.mu.Unlock()
+	}
+}
+
+// gather lets other callers ask first and share the round, for as long as they
+// keep coming. On an idle processor it returns at once.
+func (l *Limiter) gather() {
+	for asked, before := 0, -1; asked > before && asked < fullRound; {
+		runtime.Gosched()
+		l.mu.Lock()
+		asked, before = l.queue.Len()+len(l.shared.outbox), asked
 		l.mu.Unlock()
 	}
 }
