@@ -8,7 +8,8 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 )
 
-// A Func makes one attempt at one row. It is called from many goroutines.
+// A Func makes one attempt at one row. It is called from many goroutines, and
+// its context may outlive it.
 //
 // An error sends the row to the retry queue and, when its attempts are used
 // up, to the dead letters. A [*Failure] says more about it, and a [*StopError]
@@ -63,7 +64,7 @@ type Call struct {
 	worst  float64      // the most that one send can cost
 
 	// The run's mutex guards the rest.
-	cancel  context.CancelFunc
+	worker  *worker // while it runs
 	flying  bool
 	lost    bool // a send of this attempt was
 	retried bool // it has failed in this run
@@ -81,7 +82,7 @@ func (c *Call) Send() error {
 	defer r.mu.Unlock()
 	// A send that was lost has used up what the budget had set aside.
 	if r.stopped != nil || r.parks(c) || c.lost && r.overBudget(0) {
-		c.cancel()
+		c.worker.cancel()
 		return context.Canceled
 	}
 	if !c.flying {
@@ -91,7 +92,7 @@ func (c *Call) Send() error {
 		r.tally.Sent++
 		r.tally.InFlight++
 		r.atRisk += c.worst
-		signal(r.wake)
+		r.dispatch()
 		signal(r.dirty)
 	}
 	return nil
@@ -108,7 +109,7 @@ func (c *Call) Landed(lost bool) {
 		r.land(c, lost)
 		r.waiting[c] = struct{}{}
 		if r.stopped != nil {
-			c.cancel()
+			c.worker.cancel()
 		}
 	}
 }

@@ -23,123 +23,142 @@ const (
 	untilWoken = time.Hour
 )
 
-// A dispatcher starts calls when there is room for them.
-type dispatcher struct {
-	*run
-	idle chan func() // to workers that have finished a call
-	pace time.Time   // when the next call would start at one every startGap
-}
-
-// dispatch returns when no call is running and none will start.
-func (r *run) dispatch(ctx context.Context) {
-	d := dispatcher{run: r, idle: make(chan func())}
-	defer close(d.idle)
+// supervise reads rows and keeps time. It returns when no call is running and
+// none will start.
+func (r *run) supervise(rows *cursor) {
 	timer := time.NewTimer(untilWoken)
 	defer timer.Stop()
-	for done, drain := ctx.Done(), r.Drain; ; {
-		err := r.fresh.fill()
-		select {
-		case <-done:
-			done, err = nil, context.Cause(ctx)
-		case <-drain:
-			drain, err = nil, ErrDrained
-		default:
+	for done, drain, hungry := r.ctx.Done(), r.Drain, true; ; {
+		var page []*Call
+		var err error
+		if hungry {
+			page, err = rows.nextPage()
 		}
-		wait, over := d.step(ctx, err)
+		r.mu.Lock()
+		if hungry {
+			r.fresh, r.allRead = page, len(page) == 0
+		}
+		if err != nil {
+			r.stop(err)
+		}
+		over := r.review()
+		hungry = r.hungry()
+		timer.Reset(time.Until(r.alarm))
+		r.mu.Unlock()
+
 		if over {
 			return
 		}
-		if wait > 0 {
-			timer.Reset(wait)
+		if !hungry {
 			select {
 			case <-timer.C:
 			case <-r.wake:
 			case <-done:
+				done = nil
 			case <-drain:
+				drain = nil
 			}
 		}
 	}
 }
 
-// step stops the run for a reason, or starts one call, or says how long to wait.
-func (d *dispatcher) step(ctx context.Context, reason error) (wait time.Duration, over bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if reason != nil {
-		d.stop(reason)
+// hungry reports whether the run needs the next page of rows.
+func (r *run) hungry() bool { return len(r.fresh) == 0 && !r.allRead }
+
+// review starts what can start, sets the alarm, and reports whether the run is over.
+func (r *run) review() (over bool) {
+	r.alarm = r.startAll()
+	if r.stopped == nil && r.running == 0 && len(r.retries) == 0 && !r.hasFresh() && !r.hungry() {
+		if r.judge(); len(r.retries) == 0 && len(r.fresh) == 0 {
+			return true
+		}
+		r.alarm = time.Now()
 	}
-	hasFresh := len(d.fresh.page) > 0 && !d.trial.suspends() && !d.stalled()
-	if d.stopped == nil && d.running == 0 && len(d.retries) == 0 && !hasFresh {
-		d.judge()
-		return 0, len(d.retries) == 0 && len(d.fresh.page) == 0
+	return r.stopped != nil && r.running == 0
+}
+
+// dispatch follows every event that can let a call start. It leaves the
+// supervisor asleep if it can, since waking it costs more than a start.
+func (r *run) dispatch() {
+	if next := r.startAll(); next.Before(r.alarm) || r.hungry() || r.running == 0 {
+		signal(r.wake)
 	}
-	if d.stopped != nil {
-		return untilWoken, d.running == 0
+}
+
+func (r *run) hasFresh() bool { return len(r.fresh) > 0 && !r.trial.suspends() && !r.stalled() }
+
+// startAll starts calls while there is room, and returns when to look again.
+func (r *run) startAll() time.Time {
+	if r.ctx.Err() != nil {
+		r.stop(context.Cause(r.ctx))
 	}
-	if len(d.retries) > 0 && d.parks(d.retries[0]) {
-		d.parked = append(d.parked, d.dequeue())
-		return 0, false
+	select {
+	case <-r.Drain:
+		r.stop(ErrDrained)
+	default:
 	}
-	if d.running >= d.Concurrency || d.Waiting > 0 && len(d.waiting) >= d.Waiting || len(d.unsaved) >= maxUnsaved {
-		return untilWoken, false
+	for now := time.Now(); ; {
+		if wait := r.step(now); wait > 0 {
+			return now.Add(wait)
+		}
 	}
-	now := time.Now()
-	if d.Waiting > 0 && d.running >= freeCalls && d.pace.After(now) {
-		return d.pace.Sub(now), false
+}
+
+// step starts or sets aside one call, or says how long to wait.
+func (r *run) step(now time.Time) (wait time.Duration) {
+	switch {
+	case r.stopped != nil:
+		return untilWoken
+	case len(r.retries) > 0 && r.parks(r.retries[0]):
+		r.parked = append(r.parked, r.dequeue())
+		return 0
+	case r.running >= r.Concurrency, r.Waiting > 0 && len(r.waiting) >= r.Waiting, len(r.unsaved) >= maxUnsaved:
+		return untilWoken
+	case r.Waiting > 0 && r.running >= freeCalls && r.pace.After(now):
+		return r.pace.Sub(now)
 	}
 
 	wait = untilWoken
-	if len(d.retries) > 0 {
-		if wait = d.retries[0].stored.Due.Sub(now); wait <= 0 {
-			if !d.affords(d.retries[0]) {
-				return untilWoken, false
+	if len(r.retries) > 0 {
+		if wait = r.retries[0].stored.Due.Sub(now); wait <= 0 {
+			if !r.affords(r.retries[0]) {
+				return untilWoken
 			}
-			d.start(ctx, d.dequeue(), now)
-			return 0, false
+			r.start(r.dequeue(), now)
+			return 0
 		}
 	}
-	if !hasFresh || d.bytes >= maxBytes {
-		return wait, false
+	if !r.hasFresh() || r.bytes >= maxBytes {
+		return wait
 	}
-	if c := d.fresh.page[0]; c.stored.State == journal.Retrying { // from an earlier run
-		d.retrying += c.stored.Copies
-		d.requeue(d.fresh.pop())
-	} else if d.affords(c) {
-		d.start(ctx, d.fresh.pop(), now)
+	if c := r.fresh[0]; c.stored.State == journal.Retrying { // from an earlier run
+		r.retrying += c.stored.Copies
+		r.requeue(c)
+	} else if r.affords(c) {
+		r.start(c, now)
 	} else {
-		return wait, false
+		return wait
 	}
-	return 0, false
+	r.fresh[0], r.fresh = nil, r.fresh[1:]
+	return 0
 }
 
 // affords reports whether c fits the budget. If it never will, the run stops.
-func (d *dispatcher) affords(c *Call) bool {
-	over := d.overBudget(c.worst)
-	if over && d.running == 0 {
-		d.stop(&BudgetError{Spent: d.spent + d.tally.Cost, Next: c.worst})
+func (r *run) affords(c *Call) bool {
+	over := r.overBudget(c.worst)
+	if over && r.running == 0 {
+		r.stop(&BudgetError{Spent: r.spent + r.tally.Cost, Next: c.worst})
 	}
 	return !over
 }
 
-func (d *dispatcher) start(ctx context.Context, c *Call, now time.Time) {
-	d.pace = now.Add(max(-startSlack, min(startSlack, d.pace.Sub(now)+startGap)))
-	d.running++
-	d.waiting[c] = struct{}{}
-	d.bytes += len(c.Data)
-	d.reserved += c.worst
+func (r *run) start(c *Call, now time.Time) {
+	r.pace = now.Add(max(-startSlack, min(startSlack, r.pace.Sub(now)+startGap)))
+	r.running++
+	r.waiting[c] = struct{}{}
+	r.bytes += len(c.Data)
+	r.reserved += c.worst
 	c.Attempt++
 	c.lost = false
-	ctx, c.cancel = context.WithCancel(ctx)
-
-	// Workers are kept because growing a new stack costs more than the rest of a dispatch.
-	attempt := func() { d.attempt(ctx, c) }
-	select {
-	case d.idle <- attempt:
-	default:
-		go func() {
-			for ; attempt != nil; attempt = <-d.idle {
-				attempt()
-			}
-		}()
-	}
+	r.workers.assign(r.ctx, c)
 }

@@ -22,7 +22,7 @@ func (j *Job) Run(ctx context.Context, f Func, opts Options) (Progress, error) {
 	}
 	j.turn.Lock()
 	defer j.turn.Unlock()
-	r, err := j.newRun(f, opts)
+	r, rows, err := j.newRun(ctx, f, opts)
 	if err != nil {
 		return Progress{}, err
 	}
@@ -32,7 +32,8 @@ func (j *Job) Run(ctx context.Context, f Func, opts Options) (Progress, error) {
 	finished := make(chan struct{})
 	saved := make(chan error)
 	go func() { saved <- r.save(finished) }()
-	r.dispatch(ctx)
+	r.supervise(rows)
+	r.workers.dismiss()
 	close(finished)
 	if err := <-saved; err != nil {
 		return r.progress(), err
@@ -40,20 +41,25 @@ func (j *Job) Run(ctx context.Context, f Func, opts Options) (Progress, error) {
 	return r.progress(), r.stopped
 }
 
-// A run is one call of [Job.Run]. One goroutine dispatches calls, workers make
-// them, and one goroutine saves their outcomes.
+// A run is one call of [Job.Run]. Its caller supervises, workers make the
+// calls, and one goroutine saves their outcomes.
 type run struct {
 	Options
+	ctx     context.Context
 	journal *journal.Journal
 	f       Func
-	fresh   cursor  // only the dispatcher uses it
 	spent   float64 // by earlier runs
 
-	wake  chan struct{} // the dispatcher may have something to do
+	wake  chan struct{} // the supervisor may have something to do
 	dirty chan struct{} // the saver has
 
 	mu       sync.Mutex
-	stopped  error // why no more calls may be sent
+	stopped  error   // why no more calls may be sent
+	fresh    []*Call // read from the journal, and not yet started
+	allRead  bool
+	alarm    time.Time // when the supervisor wakes by itself
+	pace     time.Time // when the next call would start at one every startGap
+	workers  crew
 	running  int
 	waiting  map[*Call]struct{} // running, and not in flight
 	retries  retryQueue
@@ -69,17 +75,17 @@ type run struct {
 	tally    journal.Run
 }
 
-func (j *Job) newRun(f Func, opts Options) (*run, error) {
+func (j *Job) newRun(ctx context.Context, f Func, opts Options) (*run, *cursor, error) {
 	opts, err := opts.withDefaults()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	job, err := j.journal.Job()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r := &run{
-		Options: opts, journal: j.journal, f: f,
+		Options: opts, ctx: ctx, journal: j.journal, f: f,
 		wake: make(chan struct{}, 1), dirty: make(chan struct{}, 1),
 		waiting: map[*Call]struct{}{},
 		trial:   trial{size: opts.Trial},
@@ -89,19 +95,19 @@ func (j *Job) newRun(f Func, opts Options) (*run, error) {
 	var earlier Status
 	for past, err := range j.journal.Runs() {
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		earlier.addRun(past)
 		r.tally.ID = past.ID + 1
 	}
 	r.spent = earlier.Spent(opts.Price)
-	r.fresh = cursor{run: r, last: job.Rows}
+	rows := &cursor{run: r, last: job.Rows}
 	if job.PendingCalls == 0 && (opts.Retry == nil || job.Failed == 0) {
-		r.fresh.last = 0
+		rows.last = 0
 	} else if opts.Sample > 0 {
-		r.fresh.last, err = j.journal.Nth(opts.Sample)
+		rows.last, err = j.journal.Nth(opts.Sample)
 	}
-	return r, err
+	return r, rows, err
 }
 
 // stop lets no more calls be sent. The first reason stands.
@@ -111,7 +117,7 @@ func (r *run) stop(reason error) {
 	}
 	r.stopped = reason
 	for c := range r.waiting {
-		c.cancel()
+		c.worker.cancel()
 	}
 	signal(r.wake)
 }
@@ -139,7 +145,7 @@ func (r *run) attempt(ctx context.Context, c *Call) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c.cancel()
+	r.workers.release(c)
 	if c.flying {
 		r.land(c, cancelled || errors.Is(err, context.DeadlineExceeded))
 	}
@@ -161,7 +167,7 @@ func (r *run) attempt(ctx context.Context, c *Call) {
 	default:
 		r.fail(c, &Failure{Cause: "error", Message: err.Error()})
 	}
-	signal(r.wake)
+	r.dispatch()
 }
 
 func (r *run) charge(c *Call, usage sluice.Usage, answered bool) {

@@ -47,7 +47,7 @@ func (r *run) noteFailing() {
 func (r *run) recall() {
 	for c := range r.waiting {
 		if r.parks(c) {
-			c.cancel()
+			c.worker.cancel()
 		}
 	}
 }
