@@ -1,7 +1,6 @@
 package results
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/table"
@@ -95,14 +96,15 @@ func (f File) stamp() (stamp string, err error) {
 	return stamp, err
 }
 
-// HashFile returns the SHA-256 of a file's contents, in hex.
+// HashFile returns a hash of a file's contents, in hex. It tells whether a file
+// was changed, and is no defence against one that was forged.
 func HashFile(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	hash := sha256.New()
+	hash := xxhash.New()
 	_, err = io.Copy(hash, file)
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
@@ -132,7 +134,7 @@ func (f File) Update() (report Report, err error) {
 	if old, err := os.Stat(path); err == nil {
 		_ = file.Chmod(old.Mode().Perm()) // not every file system has modes
 	}
-	hash := sha256.New()
+	hash := xxhash.New()
 	if report, err = Write(io.MultiWriter(file, hash), f.Job, f.Layout, f.Format); err == nil {
 		err = file.Sync()
 	}
