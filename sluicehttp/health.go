@@ -15,7 +15,7 @@ const (
 // A health tells an outage of one model from calls that fail by themselves. The
 // account's lock guards it.
 type health struct {
-	// answered is when a call last succeeded, and latency how long that takes.
+	// answered is when the newest call that succeeded was sent, and latency how long that takes.
 	answered time.Time
 	latency  time.Duration
 	// suspects are the calls that were refused or have failed, by fingerprint,
@@ -53,7 +53,9 @@ func (h *health) succeeded(sent, now time.Time) (recovered bool) {
 	if h.answered.IsZero() {
 		h.latency = now.Sub(sent)
 	}
-	h.answered, h.latency = now, h.latency+(now.Sub(sent)-h.latency)/8
+	if h.latency += (now.Sub(sent) - h.latency) / 8; sent.After(h.answered) {
+		h.answered = sent
+	}
 	if sent.Before(h.since) { // it says nothing about the trouble
 		return false
 	}
@@ -81,8 +83,10 @@ type suspect struct {
 	// first is when it was first sent, and last when it last came back.
 	first, last time.Time
 	failures    int
-	// passedOver counts the times that it was refused although others were answered meanwhile.
+	// passedOver counts the times that it came back although a call that left
+	// after it was answered. Counted is when it last did, or else first.
 	passedOver int
+	counted    time.Time
 }
 
 // suspect returns the record for a call that has come back unanswered for the
@@ -94,7 +98,7 @@ func (h *health) suspect(call uint64, sent time.Time) *suspect {
 		if h.suspects == nil || len(h.suspects) >= maxRemembered {
 			h.suspects = map[uint64]*suspect{}
 		}
-		s = &suspect{first: sent, last: sent}
+		s = &suspect{first: sent, last: sent, counted: sent}
 		h.suspects[call] = s
 	}
 	return s
@@ -102,8 +106,8 @@ func (h *health) suspect(call uint64, sent time.Time) *suspect {
 
 // cameBack notes that a suspect has again come back unanswered.
 func (h *health) cameBack(s *suspect, now time.Time) {
-	if h.answered.After(s.last) {
-		s.passedOver++
+	if h.answered.After(s.counted) {
+		s.passedOver, s.counted = s.passedOver+1, now
 	}
 	s.last = now
 }

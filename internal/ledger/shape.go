@@ -50,7 +50,7 @@ func (s *shape) period(i int) int64 {
 // learn weighs a reading. If it is a refusal's, a call that needed at most need
 // had to wait at least wait.
 func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
-	if fresh || s.Assumed && !r.Assumed && s.Stated != r.Per {
+	if fresh || s.Assumed && !r.Assumed && s.Stated != r.Per || s.Sliced && s.Most > r.N/2 {
 		*s = shape{Stated: r.Per, Assumed: r.Assumed}
 	}
 	s.Assumed = s.Assumed && r.Assumed
@@ -84,10 +84,11 @@ func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
 }
 
 // slice takes a supposed window for a small bucket if a refusal's wait is as
-// short as a bucket's.
+// short as a bucket's. Against a longer period than a minute, which may be a
+// mere guess, any wait would seem that short.
 func (s *shape) slice(r *Reading, need, retryAfter int64) {
 	wait := cmp.Or(r.Wait, retryAfter-second+1)
-	if !s.Window || s.Most > r.N/2 || wait <= 0 || wait > mul(min(2*need, r.N), s.Stated).ceil(r.N) {
+	if !s.Window || s.Stated > minute || s.Most > r.N/2 || wait <= 0 || wait > mul(min(2*need, r.N), s.Stated).ceil(r.N) {
 		return
 	}
 	*s = shape{Stated: s.Stated, Per: s.Stated, Assumed: s.Assumed, Sliced: true, Most: s.Most, Votes: [len(s.Votes)]int8{1}}
