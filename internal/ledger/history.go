@@ -64,6 +64,19 @@ func (h history) calls(after int64) (n int64) {
 	return n
 }
 
+// rate is the calls a second in the second before one was refused, at the given
+// time. It measures whole gaps between calls, as a count would be too coarse for a slow limit.
+func (h history) rate(at int64) float64 {
+	n := h.calls(at - second)
+	from := at - second - second/max(n, 1)
+	for _, s := range h {
+		if s.Calls > 0 && s.At <= at-second {
+			from = max(from, s.At)
+		}
+	}
+	return float64(n+1) * float64(second) / float64(at-from)
+}
+
 // replay returns a meter that has counted the calls, and the most that it held.
 func (h history) replay(r *Rate, now int64, unit Unit, rule Charging, scale int64) (m meter, peak int64) {
 	for _, s := range h {

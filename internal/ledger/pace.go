@@ -1,10 +1,5 @@
 package ledger
 
-import (
-	"cmp"
-	"math"
-)
-
 const (
 	// firstRate is the calls a second that a model gets before anything is known.
 	firstRate = 16
@@ -35,7 +30,8 @@ type pace struct {
 	Lag   int64
 
 	Probing bool
-	Spells  int64
+	// Spells counts them all, and Alike those in a row that began at about one rate.
+	Spells, Alike int64
 	// Failed is the rate that was refused. The climb is from Floor towards Goal.
 	// Climb counts its calls, and Span is how many it should take.
 	Failed, Floor, Goal float64
@@ -108,20 +104,6 @@ func (p *pace) admit(now int64, step float64) (crowd float64) {
 	return crowd
 }
 
-// climb raises the rate by one call's share of the planned climb.
-func (p *pace) climb() {
-	p.Climb++
-	near := max(p.Floor, 0.9*p.Goal)
-	quick, slow := min(p.Climb/max(min(p.Span, 60), 2*p.Floor), 1), p.Climb/p.Span
-	cube := slow * slow * slow
-	planned := p.Floor + (near-p.Floor)*quick + (p.Goal-near)*slow + near*cube*cube/12
-	steepest := p.Rate / 32
-	if p.Spells == 1 { // one spell says little
-		steepest *= 3
-	}
-	p.Rate = min(planned, p.Rate+min(steepest, rampStep/2), topRate)
-}
-
 // accepted speeds up the ramp where answers come faster than it doubles.
 func (p *pace) accepted(latency int64) {
 	if !p.Probing {
@@ -141,60 +123,4 @@ func (p *pace) slowTo(rate float64) {
 	if !p.Probing {
 		p.Rate = min(p.Rate, max(rate, 1))
 	}
-}
-
-// refused begins a spell that nothing explains. If calls go in bursts under a
-// declared limit, its rate is the one that failed.
-func (p *pace) refused(now int64, declared float64) {
-	if p.Failed = declared; p.Probing || declared == 0 {
-		p.Failed = min(p.Rate, 1.25*float64(second)/max(p.Gap, 1), cmp.Or(declared, topRate))
-	}
-	p.Calls, p.Time = p.Calls+p.LastCalls, p.Time+float64(p.Sample)
-	if keep := max(16/p.Calls, float64(second)/p.Time); keep < 1 {
-		p.Calls, p.Time = p.Calls*keep, p.Time*keep
-	}
-	if p.Sample = 0; p.SpellAt != 0 {
-		p.Sample = now - p.SpellAt
-	}
-	p.SpellAt, p.Before = now, p.Accepted
-	p.Spells++
-}
-
-// plan sets the climb that follows a spell, given how many calls were accepted
-// ever and in the last minute. If a window explains the spell, the rate was not at fault.
-func (p *pace) plan(spell *pause, accepted uint64, lastMinute int64, window bool) {
-	if p.Accepted, p.LastCalls = accepted, 0; p.Sample > 0 {
-		p.LastCalls = max(float64(accepted)-float64(p.Before), 1)
-	}
-	if window {
-		p.Probing, p.Rate = false, max(p.Failed, firstRate)
-		return
-	}
-	// The limit was spent at both ends of a run, so the run's mean rate is safe.
-	floor, wasted := p.Failed/2, min(spell.Until-spell.Since, 2*second)
-	if p.Sample > 0 {
-		floor = (p.Calls + p.LastCalls) / (p.Time + float64(p.Sample)) * float64(second)
-	}
-	if p.Sample > 0 && spell.LastRun >= 16 {
-		floor = max(floor, p.LastCalls/float64(p.Sample)*float64(second))
-		if spell.Since-spell.LastStart > 2*wasted {
-			floor = max(floor, 0.9*p.Failed) // it worked for a good while
-		} else {
-			floor = math.Sqrt(floor * p.Failed) // it lived on what the pause had saved
-		}
-	}
-	floor = max(floor, float64(lastMinute)/60/2) // a long spell before a short run would hide that
-	if spell.LastRun < 4 {
-		floor = min(floor, 0.75*p.Failed) // the limit may have fallen
-	}
-	p.Goal = p.Failed
-	if wasted >= second/2 { // too dear to rush back to
-		p.Goal = min(p.Failed, 1.2*floor)
-	}
-	p.Probing, p.Climb = true, 0
-	p.Floor = max(min(floor, 0.95*p.Failed), 1.0/600)
-	p.Rate, p.Next = p.Floor, 0
-	// The first spells say little. The more calls a spell wastes, the longer
-	// until the next is risked.
-	p.Span = max(12, 4*p.Floor*float64(wasted)/float64(second)) * float64(int64(1)<<min(p.Spells-1, 3))
 }

@@ -26,7 +26,7 @@ func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cau
 	}
 	m.Pause.backOff(now, retryAfter, m.Pace.Gap)
 	if m.Pause.Blind {
-		m.Pace.plan(&m.Pause, m.Calls-m.Voided, m.History.calls(now-minute), m.Window.guess(&m.Pause, m.History, m.Pace.Gap))
+		m.Pace.plan(&m.Pause, m.Calls-m.Voided, m.History, m.Window.guess(&m.Pause, m.History, m.Pace.Gap))
 	}
 }
 
