@@ -106,12 +106,14 @@ func (s server) wrap(err error) error {
 
 // remedy says what to do about an error from the first contact with a server.
 func remedy(err error) string {
+	const allowCommands = "allow the user the commands TIME, PTTL, PEXPIRE and @list"
 	text := strings.ToUpper(err.Error())
 	for _, known := range []struct{ sign, remedy string }{
 		{"NOAUTH", "give the password as redis://:PASSWORD@host, and that of sentinels as sentinel_password"},
 		{"WRONGPASS", "check the user and the password"},
 		{"NOPERM", "allow the user to run scripts on the keys sluice:*"},
-		{"CAN'T RUN THIS COMMAND", "allow the user the commands TIME, PTTL, PEXPIRE and @list"},
+		{"CAN'T RUN THIS COMMAND", allowCommands}, // up to Redis 7.0
+		{"ACL FAILURE IN SCRIPT", allowCommands},
 		{"READONLY", "this is a replica; give the address of the primary"},
 		{"UNKNOWN COMMAND 'EVALSHA'", "if this is a sentinel, name its primary with ?master_set=NAME"},
 		{"NO SUCH MASTER", "check master_set"},
