@@ -8,18 +8,17 @@ import (
 	"github.com/sluice/sluice"
 )
 
-// The defaults of [Options].
-const (
-	DefaultAttempts    = 5
-	DefaultConcurrency = 64
-)
+// DefaultAttempts is the default of [Options.Attempts].
+const DefaultAttempts = 5
+
+const defaultConcurrency = 64
 
 // Options steer [Job.Run]. The zero value works on all pending rows.
 type Options struct {
 	// Attempts is how often a row is tried before it becomes a dead letter.
 	Attempts int
-	// Concurrency is the most calls that run at once. Fewer run if their rows
-	// and unsaved answers would exceed 64 MiB.
+	// Concurrency is the most calls that run at once. Zero is 64. Fewer run if
+	// their rows and unsaved answers would exceed 64 MiB.
 	Concurrency int
 	// Waiting is for a function that waits for its turn at a limiter and then
 	// calls [Call.Send]. No row starts while this many calls wait, so
@@ -114,7 +113,7 @@ func (o Options) withDefaults() (Options, error) {
 		o.Attempts = DefaultAttempts
 	}
 	if o.Concurrency <= 0 {
-		o.Concurrency = DefaultConcurrency
+		o.Concurrency = defaultConcurrency
 	}
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)

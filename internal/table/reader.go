@@ -164,9 +164,6 @@ func (r *Reader) Columns() []string { return slices.Clip(r.layout.names) }
 // stands above it is not read.
 func (r *Reader) HeaderLine() int { return r.layout.line }
 
-// Format returns the format that is being read.
-func (r *Reader) Format() Format { return r.format }
-
 // Sheet returns the name of the sheet that is being read, if any.
 func (r *Reader) Sheet() string { return r.sheet }
 

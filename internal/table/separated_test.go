@@ -255,7 +255,7 @@ func TestOpenTakesTheFormatFromNameOrContent(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		equal(t, r.Format(), test.want)
+		equal(t, r.format, test.want)
 		equal(t, got.needed, [][]string{{"x"}})
 	}
 }
