@@ -76,7 +76,8 @@ func TestOwnHeadersAreObeyedAndNotSent(t *testing.T) {
 			}
 			return sluicetest.Reply{}
 		}}, "1/s", "1/m per user")
-		for _, call := range [][3]string{{"1", "a", "0"}, {"4", "a", "9"}, {"3", "b", "-1"}, {"2", "c", "1"}} {
+		r.transport.Priority = -5
+		for _, call := range [][3]string{{"1", "a", "0"}, {"5", "a", "9"}, {"4", "d", ""}, {"3", "b", "-1"}, {"2", "c", "1"}} {
 			go r.ask(call[0], sluicehttp.UserHeader, call[1], sluicehttp.PriorityHeader, call[2])
 			synctest.Wait()
 		}
@@ -85,7 +86,7 @@ func TestOwnHeadersAreObeyedAndNotSent(t *testing.T) {
 		for _, a := range r.provider.Arrivals() {
 			order += a.Prompt
 		}
-		if order != "1234" {
+		if order != "12345" {
 			t.Errorf("served in the order %s", order)
 		}
 	})
