@@ -65,7 +65,7 @@ func (l *Ledger) read(now int64, m *model, f *flight, fb *Feedback) (cause *gaug
 			continue
 		}
 		wait := g.leastWait(m, f, &r, fb.RetryAfter)
-		restart := g.reshape(&r, need, wait)
+		restart := g.reshape(now, m, &r, need, wait)
 		if r.Refusing && g.Reset.disproved() { // so it is no fixed window
 			g.Shape.slice(&r, need, fb.RetryAfter)
 			restart = true

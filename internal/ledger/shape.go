@@ -63,7 +63,8 @@ func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
 	s.Longest = max(s.Longest, r.Reset-r.Resolution, wait)
 	if r.Reset > 0 && r.Used >= 0 {
 		s.voteOnReset(r)
-	} else if r.Refusing && r.Unit != OutputTokens { // output may be in any debt
+	}
+	if r.Refusing && r.Unit != OutputTokens { // output may be in any debt
 		s.voteOnWait(r, need, wait)
 	}
 
@@ -81,6 +82,20 @@ func (s *shape) learn(r *Reading, fresh bool, need, wait int64) {
 			s.Per = roundUp(s.Longest)
 		}
 	}
+}
+
+// outrun shortens a guessed period, to a minute and then to a second, if more
+// calls were accepted within the history's span than any limit of n would allow.
+// Without resets nothing else shows it, as too slow a client is never refused.
+func (s *shape) outrun(n, accepted int64) {
+	if s.Per <= second || accepted <= 2*n+mul(n, historySpan).ceil(s.Per) {
+		return
+	}
+	shorter := second
+	if s.Per > minute {
+		shorter = minute
+	}
+	*s = shape{Stated: shorter, Assumed: true}
 }
 
 // slice takes a supposed window for a small bucket if a refusal's wait is as

@@ -4,9 +4,12 @@ import "slices"
 
 // reshape takes a reading's size and shape, and reports whether the views must
 // start again.
-func (g *gauge) reshape(r *Reading, need, wait int64) bool {
+func (g *gauge) reshape(now int64, m *model, r *Reading, need, wait int64) bool {
 	before, resized := g.Shape, g.N != r.N
 	g.N, g.Rounding = r.N, r.Rounding
+	if g.Shape.Assumed && g.Shape.Longest == 0 && r.Unit == Requests && int64(m.Calls) > r.N {
+		g.Shape.outrun(r.N, m.History.calls(now-historySpan)-m.Open)
+	}
 	g.Shape.learn(r, resized, need, wait)
 	return resized || g.Shape.Per != before.Per || g.Shape.Window != before.Window
 }
