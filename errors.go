@@ -43,5 +43,5 @@ type WaitError struct {
 }
 
 func (e *WaitError) Error() string {
-	return fmt.Sprintf("sluice: %v, which is longer than the longest wait allowed", e.Hold)
+	return fmt.Sprintf("sluice: %v; in all, that is longer than the longest wait allowed", e.Hold)
 }

@@ -21,7 +21,7 @@ type health struct {
 	// suspects are the calls that were refused or have failed, by fingerprint,
 	// so that one is known again when a layer above sends it anew.
 	suspects map[uint64]*suspect
-	// latest is the one that failed last.
+	// latest is the one that came back last.
 	latest *suspect
 
 	// since is when the present trouble began, and until when it counts as present.

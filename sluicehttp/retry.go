@@ -20,8 +20,8 @@ const (
 	freeOverloads = 3
 	// It may be refused this often while others are answered.
 	freeRefusals = 5
-	// With no other call to go by, its overloads pass for an outage this long.
-	loneOutage = 2 * time.Minute
+	// With no other call to go by, its overloads and refusals pass for the provider's trouble this long.
+	loneTrouble = 2 * time.Minute
 	// Trouble is logged if it lasts this long, or is announced to.
 	noticeable = 5 * time.Second
 )
@@ -99,10 +99,11 @@ func (a *attempt) judge() verdict {
 			a.suspect = h.suspect(a.fingerprint(), a.sent)
 		}
 		if h.cameBack(a.suspect, now); v.outcome == sluice.Throttled {
-			a.judgeRefusal(&v, a.suspect)
+			a.judgeRefusal(&v, h, a.suspect, now)
 		} else {
 			a.judgeFailure(&v, h, a.suspect, now)
 		}
+		h.latest = a.suspect
 		pausesAll := v.outcome == sluice.Throttled || v.outcome == sluice.Down
 		if notice = pausesAll && !h.logged && v.lasted+a.reply.RetryAfter >= noticeable; notice {
 			h.logged = true
@@ -119,13 +120,17 @@ func (a *attempt) judge() verdict {
 }
 
 // judgeRefusal keeps others from slowing down for a call that alone is refused.
-func (a *attempt) judgeRefusal(v *verdict, s *suspect) {
-	v.free = s.passedOver <= freeRefusals
+// If it is wrong about that, the next call will meet the limit and say so.
+func (a *attempt) judgeRefusal(v *verdict, h *health, s *suspect, now time.Time) {
 	named := slices.ContainsFunc(a.reply.Readings, func(r sluice.Reading) bool { return r.Refusing })
-	if !v.free || s.passedOver >= 2 && !named {
+	alone := !named && (s.passedOver >= 2 || s.passedOver == 1 && s == h.latest && a.reply.RetryAfter < noticeable)
+	v.free = s.passedOver <= freeRefusals && (!alone || now.Sub(s.counted) < a.lonePatience())
+	if alone || !v.free {
 		v.outcome = sluice.Failed
 	}
 }
+
+func (a *attempt) lonePatience() time.Duration { return min(loneTrouble, a.transport.maxWait()) }
 
 // judgeFailure decides whether the call or the provider is at fault.
 func (a *attempt) judgeFailure(v *verdict, h *health, s *suspect, now time.Time) {
@@ -135,7 +140,7 @@ func (a *attempt) judgeFailure(v *verdict, h *health, s *suspect, now time.Time)
 	// Only what was surely not billed is repeated for free.
 	v.free = down && (overloaded || a.unsent() || a.status() >= http.StatusInternalServerError)
 	if overloaded {
-		alone := s.passedOver == 0 && now.Sub(s.first) < min(loneOutage, a.transport.maxWait())
+		alone := s.passedOver == 0 && now.Sub(s.first) < a.lonePatience()
 		v.free = v.free || s.failures <= freeOverloads || alone
 	}
 	switch {
@@ -144,7 +149,6 @@ func (a *attempt) judgeFailure(v *verdict, h *health, s *suspect, now time.Time)
 	case s == h.latest: // two in a row are a sign of load only if they are different calls
 		v.outcome = sluice.Failed
 	}
-	h.latest = s
 }
 
 func (c *call) fingerprint() uint64 {

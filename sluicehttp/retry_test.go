@@ -213,6 +213,26 @@ func TestOneCallThatNeverGetsThroughIsNoOutage(t *testing.T) {
 	}
 }
 
+func TestTheLastCallIsNotRefusedForeverNorSlowsLaterOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, sluicetest.Config{Script: func(c sluicetest.Call) sluicetest.Reply {
+			return map[string]sluicetest.Reply{"cursed": {Status: 429, Header: http.Header{"Retry-After": {"1"}}}}[c.Prompt]
+		}})
+		cursed := make(chan reply)
+		go func() { cursed <- r.ask("cursed") }()
+		synctest.Wait()
+		r.askAll(prompts(20))
+		got := <-cursed
+		if took := time.Since(r.start); got.status != 429 || got.header.Get(sluicehttp.ErrorHeader) != "" || took < 2*time.Minute || took > 3*time.Minute {
+			t.Errorf("after %v: %+v", took, got)
+		}
+		start := time.Now()
+		if r.askAll(prompts(20)); time.Since(start) > 3*time.Second {
+			t.Errorf("20 more calls took %v under %v", time.Since(start), r.snapshot().Limits)
+		}
+	})
+}
+
 func TestLoneCallerSitsOutAShortOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, sluicetest.Config{Outages: []sluicetest.Outage{{For: 90 * time.Second}}})
