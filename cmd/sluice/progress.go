@@ -14,7 +14,6 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/sluicehttp"
 )
 
 const (
@@ -112,7 +111,7 @@ func (f frame) holdText(now time.Time) string {
 
 // showProgress reports on a job until stop is called: live on a terminal, and
 // otherwise in plain lines. stop does not wait for a refresh.
-func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.Counts) (stop func()) {
+func showProgress(job *batch.Job, seen *observer, before batch.Counts) (stop func()) {
 	start := time.Now()
 	m := newMeter(start, before)
 	var d display = &plainDisplay{next: start.Add(firstLineAfter), every: firstLineAfter}
@@ -131,7 +130,7 @@ func showProgress(job *batch.Job, transport *sluicehttp.Transport, before batch.
 				return
 			case now := <-tick.C:
 				if p, running := job.Progress(); running {
-					d.show(m.read(p, ownQuota(transport), now), now)
+					d.show(m.read(p, seen.quota(), now), now)
 				}
 			}
 		}

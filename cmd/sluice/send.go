@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/ask"
 	"github.com/sluice/sluice/internal/results"
@@ -42,7 +40,7 @@ func (s *sender) send() error {
 	if err != nil {
 		return err
 	}
-	var seen observer
+	seen := newObserver(transport)
 	transport.Base, transport.Observe = ask.Watch(base), seen.observe
 	transport.MaxAttempts, transport.Timeout, transport.Priority = 1, s.timeout, s.priority
 	if before.Answered > 0 && before.Pending > 0 {
@@ -53,9 +51,9 @@ func (s *sender) send() error {
 	s.options.Drain = s.signals.drain
 	start := time.Now()
 	finish := s.dest.follow(s.signals.ctx, s.quota.maxWait)
-	stopDisplay := showProgress(s.job, transport, before.Counts)
+	stopDisplay := showProgress(s.job, seen, before.Counts)
 	progress, runErr := s.job.Run(s.signals.ctx, s.asker.Func(transport), s.options)
-	took, quota := time.Since(start), ownQuota(transport)
+	took, quota := time.Since(start), seen.quota()
 	stopDisplay()
 
 	closed := make(chan error)
@@ -68,7 +66,7 @@ func (s *sender) send() error {
 	if err != nil {
 		return cmp.Or(runErr, err)
 	}
-	sum := summary{job: after, run: progress.Tally, took: took, quota: quota, seen: &seen, price: s.price}
+	sum := summary{job: after, run: progress.Tally, took: took, quota: quota, seen: seen, price: s.price}
 	if writeErr == nil {
 		sum.dest = s.dest.String()
 	}
@@ -201,21 +199,4 @@ func (s *sender) remedy(cause, message string) string {
 		}
 	}
 	return "check --model and --param"
-}
-
-// An observer gathers what only the transport sees.
-type observer struct {
-	mu sync.Mutex
-	// refused counts calls that got a rate limit or an overload for a reply.
-	refused int
-	longest int // answer, in tokens
-}
-
-func (o *observer) observe(e sluicehttp.Event) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if e.Sent && (e.Outcome == sluice.Throttled || e.Outcome == sluice.Overloaded) {
-		o.refused++
-	}
-	o.longest = max(o.longest, e.Usage.Output)
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/sluicehttp"
 )
 
 // A summary is what a run says at its end.
@@ -120,22 +119,6 @@ func (s summary) addQuota(out *sheet) {
 		out.add("advice", "the provider counts --max-tokens %d against its limit, and the longest answer had %d tokens; --max-tokens %d would be up to %.1f times as fast",
 			s.maxTokens, s.seen.longest, lower, gain)
 	}
-}
-
-// ownQuota leaves out the limits that only other processes declared. They hold
-// back no call of this one.
-func ownQuota(t *sluicehttp.Transport) []sluice.Snapshot {
-	quota := t.Snapshots()
-	for i := range quota {
-		quota[i].Limits = ownLimits(quota[i].Limits, t.Limits)
-	}
-	return quota
-}
-
-func ownLimits(limits []sluice.LimitStatus, declared []sluice.Limit) []sluice.LimitStatus {
-	return slices.DeleteFunc(limits, func(l sluice.LimitStatus) bool {
-		return l.Source == sluice.Declared && !slices.Contains(declared, l.Limit)
-	})
 }
 
 // tightestLimit leaves out caps on calls in flight, whose share is that of a moment.
