@@ -312,6 +312,7 @@ func TestDoubtfulFailuresNeitherBlockAJobNorExceedTheirAttempts(t *testing.T) {
 func TestAFullDiskStopsTheRunAndLosesNothingSaved(t *testing.T) {
 	texts := numbered(20_000)
 	job, _ := newJob(t, texts)
+	saved := sentBy(t, job, batch.Options{Sample: 10})
 	var pages int
 	must(t, job.DB().QueryRow(`PRAGMA page_count`).Scan(&pages))
 	limit := func(pages int) {
@@ -322,7 +323,7 @@ func TestAFullDiskStopsTheRunAndLosesNothingSaved(t *testing.T) {
 	progress, err := job.Run(t.Context(), echo, batch.Options{})
 	full, is := errors.AsType[*batch.SaveError](err)
 	status := audit(t, job, texts)
-	if !is || status.Answered == 0 || status.Answered+full.Lost != progress.Sent || progress.Counts != status.Counts || progress.Sent == len(texts) {
+	if !is || status.Answered < 10 || status.Answered-saved+full.Lost != progress.Sent || progress.Counts != status.Counts || saved+progress.Sent == len(texts) {
 		t.Fatalf("%v with %+v and %+v", err, progress, status)
 	}
 	limit(1 << 20)

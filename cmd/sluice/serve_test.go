@@ -113,12 +113,13 @@ func TestSlotsOfAKilledProxyReturnWithinTheLease(t *testing.T) {
 	case <-time.After(lease + time.Second):
 	}
 	_ = doomed.Process.Kill()
+	elapsed := testserver.Stopwatch(t)
 	select {
 	case status := <-waiter:
-		if got := u.provider.Stats(); status != http.StatusOK || got.PeakInFlight != 2 {
-			t.Errorf("got status %d; the provider counted %+v", status, got)
+		if got := u.provider.Stats(); status != http.StatusOK || got.PeakInFlight != 2 || elapsed() > lease+slack {
+			t.Errorf("got status %d after %v; the provider counted %+v", status, elapsed(), got)
 		}
-	case <-time.After(lease + slack):
+	case <-time.After(time.Minute):
 		t.Error("the slots did not return")
 	}
 }

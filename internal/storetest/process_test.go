@@ -70,9 +70,9 @@ func (c crew) awaitLog(text string) {
 // wantFullRate fails unless two seconds' quota goes in little more than that.
 func (c crew) wantFullRate() {
 	c.t.Helper()
-	start, want := time.Now(), len(c.grants())+2*perSecond
+	elapsed, want := testserver.Stopwatch(c.t), len(c.grants())+2*perSecond
 	testserver.Eventually(c.t, "more calls", func() bool { return len(c.grants()) >= want })
-	if took := time.Since(start); took > 3*time.Second {
+	if took := elapsed(); took > 3*time.Second {
 		c.t.Errorf("the quota of 2s took %v", took)
 	}
 }
@@ -131,10 +131,10 @@ func aKilledOneLeavesNoSlot(t *testing.T, b backend) {
 		t.Fatal("a live process lost its slot")
 	}
 	w.Kill()
-	start := time.Now()
+	elapsed := testserver.Stopwatch(t)
 	receive(t, granted)
 	receive(t, granted)
-	if took := time.Since(start); took > lease+2*time.Second {
+	if took := elapsed(); took > lease+2*time.Second {
 		t.Errorf("the slots came back after %v, want %v at most", took, lease)
 	}
 }
