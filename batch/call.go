@@ -80,6 +80,9 @@ func (c *Call) Send() error {
 	r := c.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if c.worker == nil { // the Func has returned
+		return context.Canceled
+	}
 	// A send that was lost has used up what the budget had set aside.
 	if r.stopped != nil || r.parks(c) || c.lost && r.overBudget(0) {
 		c.worker.cancel()

@@ -43,13 +43,14 @@ func (r *run) supervise(rows *cursor) {
 		}
 		over := r.review()
 		hungry = r.hungry()
-		timer.Reset(time.Until(r.alarm))
+		wait := time.Until(r.alarm)
 		r.mu.Unlock()
 
 		if over {
 			return
 		}
-		if !hungry {
+		if !hungry && wait > 0 {
+			timer.Reset(wait)
 			select {
 			case <-timer.C:
 			case <-r.wake:

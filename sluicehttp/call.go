@@ -78,13 +78,14 @@ func (c *call) readBody() (err error) {
 		c.buffered = true
 		return nil
 	}
-	if _, held := req.Body.(*provider.Body); !held && provider.Recognise(req) == provider.Unrecognised &&
+	_, held := req.Body.(*provider.Body) // its holder has a limit of its own
+	if !held && provider.Recognise(req) == provider.Unrecognised &&
 		(req.GetBody != nil || req.ContentLength <= 0 || req.ContentLength > maxBody) {
 		return nil
 	}
 	defer req.Body.Close()
 	c.buffered = true
-	if c.body, err = provider.ReadBody(req.Body, req.ContentLength, maxBody); len(c.body) > maxBody {
+	if c.body, err = provider.ReadBody(req.Body, req.ContentLength, maxBody); len(c.body) > maxBody && !held {
 		return errBodyTooBig
 	}
 	return err
