@@ -17,12 +17,12 @@ func (l *Ledger) throttled(now int64, m *model, f *flight, retryAfter int64, cau
 	} else if news { // a call that waited its time was refused again
 		m.Pause.Explained = foreseeable
 	}
+	if news && !m.Pause.Explained {
+		m.Pause.Explained = l.doubtRefunds(now, m, f)
+	}
 	if news && !m.Pause.Explained && !m.Pause.Blind && !m.excuse(f, declared) {
 		m.Pause.Blind = true
 		m.Pace.refused(m.Pause.Since, declared)
-	}
-	if news && !m.Pause.Explained {
-		l.doubtRefunds(now, m, f)
 	}
 	m.Pause.backOff(now, retryAfter, m.Pace.Gap)
 	if m.Pause.Blind {
@@ -56,20 +56,31 @@ func (l *Ledger) declaredRate(f *flight) (rate float64) {
 
 // doubtRefunds concludes that the provider keeps what it holds, if that would
 // explain a refusal under a declared token limit and no header says otherwise.
-func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) {
-	if slices.ContainsFunc(m.Gauges, func(g *gauge) bool { return g.Unit == Tokens }) {
-		return
+// It reports whether the limit has taken its refunds back, and so averts the next.
+func (l *Ledger) doubtRefunds(now int64, m *model, f *flight) (mended bool) {
+	if m.Charging.Kept || slices.ContainsFunc(m.Gauges, func(g *gauge) bool { return g.Unit == Tokens }) {
+		return false
 	}
 	kept := Charging{m.Charging.Basis, true}
 	for _, q := range l.Quotas {
-		if r := &q.Limit.Rate; q.Limit.Unit == Tokens && !q.Limit.PerUser && q.Limit.covers(f.Call.Model) {
-			// It must have been nearly spent now, and never overspent, by that rule.
-			held, peak := m.History.replay(r, now, Tokens, kept, 1)
-			if held.used(r) >= r.capacity()/2 && peak <= r.capacity()+r.capacity()/4 {
-				m.Charging = kept
-			}
+		r := &q.Limit.Rate
+		if q.Limit.Unit != Tokens || q.Limit.PerUser || !q.Limit.covers(f.Call.Model) {
+			continue
+		}
+		// It must have been nearly spent now, and never overspent, by that rule.
+		held, peak := m.History.replay(r, now, Tokens, kept, 1)
+		if held.used(r) < r.capacity()/2 || peak > r.capacity()+r.capacity()/4 {
+			continue
+		}
+		m.Charging = kept
+		// The history stands in for the meter only if it has all the calls that the meter has.
+		if own := q.peek(now, ""); len(l.Models) == 1 && r.Per <= minute && held.used(r) > own.used(r) {
+			held.Open = own.Open
+			held.adjust(r, f.Sent, f.Sent, f.Cost[Tokens]) // which the refused call will get back when it ends
+			*own, mended = held, true
 		}
 	}
+	return mended
 }
 
 // Refusals fewer than strikeSpan calls apart are in quick succession.
