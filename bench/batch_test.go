@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/testserver"
 	"github.com/sluice/sluice/sluicetest"
 )
 
@@ -44,16 +45,19 @@ func batchText(row int) string {
 }
 
 func (r batchRig) input(rows int) (name string) {
-	name = fmt.Sprint(rows, ".csv")
+	return r.write(fmt.Sprint(rows, ".csv"), "id,text", rows, func(row int) string { return fmt.Sprint(row, ",", batchText(row)) })
+}
+
+func (r batchRig) write(name, header string, rows int, line func(row int) string) string {
 	file, err := os.Create(filepath.Join(r.dir, name))
 	if err != nil {
 		r.b.Fatal(err)
 	}
 	defer file.Close()
 	w := bufio.NewWriter(file)
-	fmt.Fprintln(w, "id,text")
+	fmt.Fprintln(w, header)
 	for row := range rows {
-		fmt.Fprintf(w, "%d,%s\n", row, batchText(row))
+		fmt.Fprintln(w, line(row))
 	}
 	if err := w.Flush(); err != nil {
 		r.b.Fatal(err)
@@ -137,6 +141,45 @@ func BenchmarkBatchOverhead(b *testing.B) {
 	b.ReportMetric(float64(rows*b.N)/ours, "rows/s")
 	if ours > 2*bare {
 		b.Errorf("the job took %.2f times as long as a bare loop, want at most 2", ours/bare)
+	}
+}
+
+// BenchmarkBatchShapes times jobs that differ from the usual one in one way.
+func BenchmarkBatchShapes(b *testing.B) {
+	const rows, largeRows = 60_000, 300
+	r := newBatchRig(b)
+	prompt := []string{"--model", "m", "--prompt", "{{text}}"}
+	ready := func(models int) string {
+		return r.write(fmt.Sprint(models, "-models.jsonl"), "", rows, func(row int) string {
+			return fmt.Sprintf(`{"custom_id":"%d","method":"POST","url":"/v1/chat/completions","body":{"model":"m%d","messages":[{"role":"user","content":%q}]}}`,
+				row, row%models, batchText(row))
+		})
+	}
+	large := r.write("large.csv", "text", largeRows, func(row int) string { return fmt.Sprint(row, strings.Repeat("some text ", 100_000)) })
+	usual, runs := r.input(rows), 0
+	for _, c := range []struct {
+		name, out string
+		rows      int
+		args      []string
+	}{
+		{"usual", ".jsonl", rows, append(prompt, usual)},
+		{"store=memory", ".jsonl", rows, append(prompt, usual, "--store", "memory")},
+		{"store=redis", ".jsonl", rows, append(prompt, usual, "--store", testserver.StartRedis(b).URL)},
+		{"fields", ".jsonl", rows, append(prompt, usual, "--field", "mood:good|bad", "--field", "summary:text")},
+		{"xlsx", ".xlsx", rows, append(prompt, usual)},
+		{"ready-made", ".jsonl", rows, []string{ready(1)}},
+		{"ready-made/models=1000", ".jsonl", rows, []string{ready(1000)}},
+		{"prompt=1MB", ".jsonl", largeRows, append(prompt, large)},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				runs++
+				cost := r.sluice(append([]string{"run", "--provider", "openai", "--base-url", r.url, "--out", fmt.Sprint(runs, c.out)}, c.args...)...)
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(float64(c.rows)/cost.seconds, "rows/s")
+				b.ReportMetric(cost.megabytes, "MB")
+			}
+		})
 	}
 }
 

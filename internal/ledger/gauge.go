@@ -99,15 +99,13 @@ func (g *gauge) rate() *Rate {
 func (g *gauge) advance(now int64) {
 	r := g.rate()
 	upTo := g.Reset.pass(now)
+	floor := mul((g.N-g.holds())*milli, r.Per) // a bucket that holds less than its limit is never full
 	for i := range g.Views {
-		g.Views[i].Meter.advance(r, now)
-		if upTo != 0 {
-			g.Views[i].Meter.expire(upTo)
+		m := &g.Views[i].Meter
+		if m.advance(r, now); upTo != 0 {
+			m.expire(upTo)
 		}
-		if m := &g.Views[i].Meter; g.holds() < g.N {
-			floor := mul((g.N-g.holds())*milli, r.Per)
-			m.Debt = floor.plus(m.Debt.minus(floor))
-		}
+		m.Debt = floor.plus(m.Debt.minus(floor))
 	}
 }
 
