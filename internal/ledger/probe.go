@@ -56,9 +56,9 @@ func (p *pace) plan(spell *pause, accepted uint64, h history, window bool) {
 	// The more calls a spell wastes, the longer until the next is risked. The
 	// first spells say little, and neither does one at a new rate.
 	wasted := min(spell.Until-spell.Since, longSpell)
-	floor, patience := p.safeRate(spell, h, wasted), float64(int64(1)<<min(p.Spells-1, 3))
+	floor, patience := p.safeRate(spell, h, wasted), doubled(p.Spells-1)
 	if told := spell.Failures == 0; told && wasted >= dearSpell {
-		floor, patience = p.workingRate(spell, h, wasted), 1.5*float64(int64(1)<<min(p.Alike, 4))
+		floor, patience = p.workingRate(spell, h, wasted), 1.5*doubled(p.Alike)
 	}
 	if p.Goal = p.Failed; wasted >= dearSpell { // too dear to rush back to
 		p.Goal = min(p.Failed, 1.2*floor)
@@ -67,6 +67,9 @@ func (p *pace) plan(spell *pause, accepted uint64, h history, window bool) {
 	p.Probing, p.Rate, p.Next, p.Climb = true, p.Floor, 0, 0
 	p.Span = max(minClimb, 4*p.Floor*float64(wasted)/float64(second)) * patience
 }
+
+// doubled stops at 16, so that a limit which has risen is still found soon.
+func doubled(times int64) float64 { return float64(int64(1) << min(times, 4)) }
 
 // meanRate is that of the recent runs and their spells. The limit was spent at
 // both ends of each, so it is safe.
