@@ -108,6 +108,21 @@ func TestFindsOutWhetherTheCapIsKept(t *testing.T) {
 	}
 }
 
+// With no reset in its headers, a limit by the second is guessed to be by the minute.
+func TestAGuessedPeriodGivesWayToWhatIsAccepted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, typical(sluicetest.GitHub, sluicetest.Limit{N: 30, Per: time.Second, Fixed: true}))
+		r.transport.Base = roundTripper(func(req *http.Request) (*http.Response, error) {
+			resp, err := r.provider.RoundTrip(req)
+			if err == nil {
+				resp.Header.Del("X-Ratelimit-Reset")
+			}
+			return resp, err
+		})
+		r.score(3600, 0.85, 0.01)
+	})
+}
+
 func TestFollowsAnUnstatedLimitUpAndDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		bucket := func(n int) sluicetest.Limit { return sluicetest.Limit{N: n, Burst: n, Per: time.Second} }
