@@ -3,8 +3,8 @@ package sluice
 import (
 	"context"
 
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/waitq"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/limiter/waitq"
 )
 
 // A mode says how a call asks for admission. The zero value waits, and its charge is final.

@@ -3,8 +3,8 @@ package sluice
 import (
 	"cmp"
 
-	"github.com/sluice/sluice/internal/learn"
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/learn"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // A decision has two parts. The learner, which is this limiter's own, advises on

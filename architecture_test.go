@@ -1,54 +1,73 @@
 package sluice_test
 
 import (
-	"cmp"
-	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
 
-func TestEachPackageImportsOnlyThoseListedBelowIt(t *testing.T) {
-	const module = "github.com/sluice/sluice"
-	page, err := os.ReadFile("docs/architecture.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	list, _, _ := strings.Cut(string(page), "\n## ")
-	var order []string
-	for _, line := range regexp.MustCompile(`(?m)^    (\S+) `).FindAllStringSubmatch(list, -1) {
-		order = append(order, line[1])
-	}
-	name := func(path string) string {
-		return cmp.Or(strings.TrimPrefix(strings.TrimPrefix(path, module), "/"), "sluice")
-	}
+// mayImport has the rules of docs/architecture.md. A name stands for a folder and all below it, and "." for the root
+// package alone. A package goes by the longest name that covers it, and may import its own subfolders.
+var mayImport = map[string][]string{
+	"cmd/sluice": {
+		".", "batch", "job", "sluicehttp", "internal/proxy", "internal/provider", "internal/stores", "internal/demo",
+	},
 
+	".":                 {"internal/limiter"},
+	"internal/limiter":  {},
+	"filestore":         {"."},
+	"redisstore":        {"."},
+	"sluicetest":        {"."},
+	"internal/stores":   {".", "filestore", "redisstore"},
+	"internal/demo":     {"sluicetest"},
+	"internal/provider": {"."},
+	"internal/send":     {".", "internal/provider"},
+	"sluicehttp":        {".", "internal/send", "internal/provider"},
+	"internal/proxy":    {".", "sluicehttp", "internal/send", "internal/provider"},
+	"internal/testkit":  {".", "filestore", "redisstore", "sluicehttp", "sluicetest"},
+
+	"batch":            {".", "internal/journal"},
+	"internal/journal": {},
+	"job": {
+		".", "batch", "internal/journal", "internal/send", "internal/provider", "internal/stores", "internal/demo",
+	},
+	"job/internal/data":  {},
+	"job/internal/score": {"job/internal/data"},
+}
+
+func covers(folder, name string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }
+
+func TestPackagesImportOnlyWhatTheDesignAllows(t *testing.T) {
+	const module = "github.com/sluice/sluice"
+	name := func(path string) string {
+		if path == module {
+			return "."
+		}
+		return strings.TrimPrefix(path, module+"/")
+	}
 	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := 0
 	for line := range strings.Lines(string(out)) {
 		paths := strings.Fields(line)
-		own := name(paths[0])
-		if slices.Contains([]string{"internal/storetest", "internal/testserver", "internal/table/tabletest"}, own) {
-			continue // Only tests import these.
-		}
-		place := slices.Index(order, own)
-		if place < 0 {
-			t.Errorf("%s is not listed", own)
-			continue
-		}
-		listed++
-		for _, path := range paths[1:] {
-			if strings.HasPrefix(path, module) && slices.Index(order, name(path)) <= place {
-				t.Errorf("%s imports %s, which is not listed below it", own, name(path))
+		own, rule := name(paths[0]), ""
+		for folder := range mayImport {
+			if covers(folder, own) && len(folder) > len(rule) {
+				rule = folder
 			}
 		}
-	}
-	if listed != len(order) {
-		t.Errorf("%d packages are listed, of which %d exist", len(order), listed)
+		if rule == "" {
+			t.Errorf("%s has no rule", own)
+			continue
+		}
+		allowed := append([]string{rule}, mayImport[rule]...)
+		for _, path := range paths[1:] {
+			isAllowed := func(folder string) bool { return covers(folder, name(path)) }
+			if covers(module, path) && !slices.ContainsFunc(allowed, isAllowed) {
+				t.Errorf("%s imports %s", own, name(path))
+			}
+		}
 	}
 }

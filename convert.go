@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // Package quota has its own plain types, so that the stored format does not

@@ -3,7 +3,7 @@ package sluice
 import (
 	"testing"
 
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 func wantSameValues[A, B ~uint8](t *testing.T, pairs map[A]B) {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/waitq"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/limiter/waitq"
 )
 
 // minRecheck is how soon a waiter asks whether another process has freed quota.

@@ -3,7 +3,7 @@ package sluice
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // Feedback is what a provider's reply says about its quota. An adaptive

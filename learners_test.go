@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // A Unit is what a [Limit] counts.

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/learn"
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/waitq"
+	"github.com/sluice/sluice/internal/limiter/learn"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/limiter/waitq"
 )
 
 // A Limiter admits calls within a set of limits. It is safe for concurrent use.

@@ -3,7 +3,7 @@ package sluice
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // minSentDelay is the least delay that Sent records. A window's margin covers less.

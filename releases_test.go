@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // writeVersion1 adds a record in which a process of the first release declares 100/d and asks for one call.

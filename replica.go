@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/learn"
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/learn"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/waitq"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/limiter/waitq"
 )
 
 // With a store, calls are decided in rounds. Each sends all that callers have

@@ -3,7 +3,7 @@ package sluice
 import (
 	"slices"
 
-	"github.com/sluice/sluice/internal/quota"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // Allow and Wait have two shortcuts for a limiter in memory, which they try before

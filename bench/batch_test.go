@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/sluicetest"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/go-chi/httprate"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // Each function here starts one program with a route for each cell, and gives the cells their URLs.

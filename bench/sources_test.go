@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // sourceQuery makes rows of several types, in SQL that both PostgreSQL and DuckDB take.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/filestore"
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/redisstore"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/storetest"
+	"github.com/sluice/sluice/internal/testkit/storetest"
 )
 
 // A rig is a directory whose stores share a log of notices and a clock.

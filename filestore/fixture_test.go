@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/storetest"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/testkit/storetest"
 )
 
 // openFixture returns a store that holds a file of testdata, some time after its last record.

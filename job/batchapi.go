@@ -11,11 +11,11 @@ import (
 
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/demo"
-	"github.com/sluice/sluice/internal/executor"
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/internal/send"
-	"github.com/sluice/sluice/internal/wire"
-	"github.com/sluice/sluice/internal/wire/batchapi"
+	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/buy/remote"
 )
 
 // A BatchStatus describes a batch that is out at a provider, as it was last seen: its ID and State, its Rows, how
@@ -62,7 +62,7 @@ func (r *runner) newBatchClient(transport http.RoundTripper) (*batchapi.Client, 
 }
 
 // buy makes one pass over the job's rows, live or through the Batch API.
-func (r *runner) buy(ctx context.Context, e *executor.Executor, opts batch.Options) (batch.Progress, error) {
+func (r *runner) buy(ctx context.Context, e *buy.Executor, opts batch.Options) (batch.Progress, error) {
 	if !r.spec.BatchAPI {
 		return r.job.Execute(ctx, e, opts)
 	}
@@ -104,7 +104,7 @@ func (r *runner) buy(ctx context.Context, e *executor.Executor, opts batch.Optio
 }
 
 func (r *runner) buyBatches(
-	ctx context.Context, e *executor.Executor, opts batch.Options, deadline *remote.Deadline, cancel bool,
+	ctx context.Context, e *buy.Executor, opts batch.Options, deadline *remote.Deadline, cancel bool,
 ) (batch.Progress, error) {
 	transport := r.Base
 	if transport == nil && r.targets[0].simulated {
@@ -198,7 +198,7 @@ func (r *runner) explainBatches(err error) error {
 		return withRemedy(invalid(err), "leave out `batch-api`, or check `base-url`")
 	}
 	if e, is := errors.AsType[*remote.RefusedError](err); is {
-		if e.Cause == wire.CauseUnknownModel || e.Cause == wire.CauseBadRequest {
+		if e.Cause == provider.CauseUnknownModel || e.Cause == provider.CauseBadRequest {
 			return stopped("check that the provider's Batch API has `model`, or leave out `batch-api`")
 		}
 		return stopped(r.remedy(e.Cause, e.Message, 0))

@@ -3,7 +3,7 @@ package job
 import (
 	"context"
 
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/job/internal/buy/remote"
 )
 
 // Cancel ends the batches that a job has out, waits until the provider has stopped them, and saves what they had

@@ -11,14 +11,14 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/postgres"
-	"github.com/sluice/sluice/internal/results"
+	"github.com/sluice/sluice/job/internal/data/postgres"
+	"github.com/sluice/sluice/job/internal/sink"
+	"github.com/sluice/sluice/job/internal/task"
 )
 
 // A description is what a journal records about the run that last loaded it. It holds no secret.
 type description struct {
-	results.Layout
+	sink.Layout
 	// Source names the input.
 	Source string `json:"source"`
 	// Settings is the hash of all that shapes the answers.
@@ -86,7 +86,7 @@ func (r *runner) describe(before *description) description {
 			d.Targets = append(d.Targets, t.identity())
 		}
 	}
-	d.Fields, d.Ready, d.Embedding = r.task.Answers.Fields(), r.task.Kind == ask.Ready, r.task.Kind == ask.Embedding
+	d.Fields, d.Ready, d.Embedding = r.task.Answers.Fields(), r.task.Kind == task.Ready, r.task.Kind == task.Embedding
 	// The column stays for as long as the answers that it tells apart.
 	d.Model = len(r.targets) > 1 || before.Model && before.Settings == d.Settings
 	d.Spec, d.Withheld = r.spec.withoutSecrets()
@@ -99,12 +99,12 @@ func (r *runner) describe(before *description) description {
 
 // withoutSecrets returns the Spec as it is stored, and the names of the settings that were left out.
 func (s Spec) withoutSecrets() (stored Spec, withheld []string) {
-	guess := ask.NewSecrets(nil)
+	guess := task.NewSecrets(nil)
 	inTargets := func(targets []Target) bool {
 		return slices.ContainsFunc(targets, func(t Target) bool { return guess.GuessURL(t.BaseURL) })
 	}
 	writtenOut := func(header string) bool {
-		_, value, _ := strings.Cut(ask.Unmarked(header), ":")
+		_, value, _ := strings.Cut(task.Unmarked(header), ":")
 		return !slices.Contains([]string{"", "Bearer", "Basic"}, strings.TrimSpace(value))
 	}
 	params, _ := parseParams(s.Params) // They have been checked.

@@ -14,9 +14,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/postgres"
-	"github.com/sluice/sluice/internal/results"
-	"github.com/sluice/sluice/internal/table"
+	"github.com/sluice/sluice/job/internal/data/postgres"
+	"github.com/sluice/sluice/job/internal/data/table"
+	"github.com/sluice/sluice/job/internal/sink"
 )
 
 // A destination is a file, a stream or a database table that receives a job's results.
@@ -25,14 +25,14 @@ type destination struct {
 	out, table string
 	journal    string
 	// format has no Format for a database.
-	format results.Format
+	format sink.Format
 	stdout io.Writer
 	redo   bool
 	logger *slog.Logger
 
-	file   results.File
-	db     *results.Table
-	mirror *results.Mirror
+	file   sink.File
+	db     *sink.Table
+	mirror *sink.Mirror
 	// inherited is set once the journal has been given the answers of a table that was ahead of it.
 	inherited bool
 }
@@ -117,7 +117,7 @@ func (d *destination) jobName() string {
 // connect reaches a database server, so that a wrong URL is found first of all.
 func (d *destination) connect(ctx context.Context) (err error) {
 	if d.db == nil && postgres.IsURL(d.out) {
-		d.db, err = results.OpenPostgres(ctx, d.out, d.table)
+		d.db, err = sink.OpenPostgres(ctx, d.out, d.table)
 	}
 	return d.unusable(err)
 }
@@ -127,9 +127,9 @@ func (d *destination) openSQLite(job *batch.Job) (err error) {
 	switch {
 	case d.db != nil || d.isFile() || postgres.IsURL(d.out):
 	case sameFile(d.out, d.journal):
-		d.db = results.InJournal(job, d.table)
+		d.db = sink.InJournal(job, d.table)
 	default:
-		d.db, err = results.OpenSQLite(d.out, d.table)
+		d.db, err = sink.OpenSQLite(d.out, d.table)
 	}
 	return d.unusable(err)
 }
@@ -141,7 +141,7 @@ func (d *destination) check(ctx context.Context, job *batch.Job) error {
 		return nil
 	}
 	if d.isFile() {
-		return d.unusable(results.File{Path: d.out, Job: job}.Check())
+		return d.unusable(sink.File{Path: d.out, Job: job}.Check())
 	}
 	_, before, err := describe(job)
 	if err != nil {
@@ -155,7 +155,7 @@ func (d *destination) check(ctx context.Context, job *batch.Job) error {
 
 // known returns the answers of a keyed table that is ahead of the journal, or nil. It changes nothing.
 func (d *destination) known(
-	ctx context.Context, job *batch.Job, layout results.Layout,
+	ctx context.Context, job *batch.Job, layout sink.Layout,
 ) (iter.Seq2[batch.Known, error], error) {
 	if !postgres.IsURL(d.out) && (d.isFile() || !exists(d.out) || sameFile(d.out, d.journal)) {
 		return nil, nil
@@ -178,8 +178,8 @@ func (d *destination) known(
 }
 
 // open readies the destination for a job's current rows. It follows connect and check.
-func (d *destination) open(ctx context.Context, job *batch.Job, layout results.Layout) (err error) {
-	d.file = results.File{Path: d.out, Job: job, Layout: layout, Format: d.format}
+func (d *destination) open(ctx context.Context, job *batch.Job, layout sink.Layout) (err error) {
+	d.file = sink.File{Path: d.out, Job: job, Layout: layout, Format: d.format}
 	if d.isFile() {
 		return nil
 	}
@@ -190,15 +190,15 @@ func (d *destination) open(ctx context.Context, job *batch.Job, layout results.L
 	if err := d.openSQLite(job); err != nil {
 		return err
 	}
-	opts := results.MirrorOptions{
+	opts := sink.MirrorOptions{
 		Selection: d.format.Selection, Settings: now.Settings, Inherit: d.inherited, Redo: d.redo, Logger: d.logger,
 	}
-	d.mirror, err = results.NewMirror(ctx, d.db, job, layout, opts)
+	d.mirror, err = sink.NewMirror(ctx, d.db, job, layout, opts)
 	return d.unusable(err)
 }
 
 // ready takes all three steps, for a job whose rows are loaded.
-func (d *destination) ready(ctx context.Context, job *batch.Job, layout results.Layout) error {
+func (d *destination) ready(ctx context.Context, job *batch.Job, layout sink.Layout) error {
 	if err := d.connect(ctx); err != nil {
 		return err
 	}
@@ -210,12 +210,12 @@ func (d *destination) ready(ctx context.Context, job *batch.Job, layout results.
 
 // conflictRemedies say what to do about a table that cannot be updated. None of them loses anything.
 var conflictRemedies = map[error]string{
-	results.ErrOrphans: "put those rows back, or name the column that identifies a row with `key`, " +
+	sink.ErrOrphans: "put those rows back, or name the column that identifies a row with `key`, " +
 		"or write to another `table`; no answer is bought again",
-	results.ErrOtherKey:      "give that `key` again, or write to another `table`",
-	results.ErrOtherSettings: "add `redo` to ask this input's rows with the new settings, or write to another `table`",
-	results.ErrColumn:        "rename that column or change its type, or write to another `table`",
-	results.ErrUntraceable:   "write to another `table`; the answers in the journal are not bought again",
+	sink.ErrOtherKey:      "give that `key` again, or write to another `table`",
+	sink.ErrOtherSettings: "add `redo` to ask this input's rows with the new settings, or write to another `table`",
+	sink.ErrColumn:        "rename that column or change its type, or write to another `table`",
+	sink.ErrUntraceable:   "write to another `table`; the answers in the journal are not bought again",
 }
 
 func (d *destination) unusable(err error) error {
@@ -225,12 +225,12 @@ func (d *destination) unusable(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return &Error{Kind: Interrupted, Err: &restated{"interrupted", err}}
 	}
-	conflict, conflicts := errors.AsType[*results.ConflictError](err)
+	conflict, conflicts := errors.AsType[*sink.ConflictError](err)
 	err = invalidf("cannot write %v: %w", d, err)
 	switch {
 	case conflicts:
 		return withRemedy(err, "%s", conflictRemedies[conflict.Err])
-	case !errors.Is(err, results.ErrForeign):
+	case !errors.Is(err, sink.ErrForeign):
 		return err
 	case postgres.IsURL(d.out):
 		return withRemedy(err, "choose another `table`")
@@ -241,7 +241,7 @@ func (d *destination) unusable(err error) error {
 // follow keeps a table up to date in the background. finish writes the final
 // results, and waits up to patience for a database that is down.
 func (d *destination) follow(ctx context.Context, patience time.Duration) (finish func() error) {
-	var report results.Report
+	var report sink.Report
 	var err error
 	last, done := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -254,7 +254,7 @@ func (d *destination) follow(ctx context.Context, patience time.Duration) (finis
 		switch {
 		case ctx.Err() != nil:
 		case d.out == standardStream:
-			report, err = results.Write(d.stdout, d.file.Job, d.file.Layout, d.format)
+			report, err = sink.Write(d.stdout, d.file.Job, d.file.Layout, d.format)
 		default:
 			report, err = d.file.Update()
 		}
@@ -271,7 +271,7 @@ func (d *destination) follow(ctx context.Context, patience time.Duration) (finis
 }
 
 // note says where the results differ from the journal.
-func (d *destination) note(r results.Report) {
+func (d *destination) note(r sink.Report) {
 	if r.Guarded > 0 {
 		d.logger.Info(fmt.Sprintf("guarded %s with a leading ' so that no spreadsheet runs a formula; "+
 			"`no-formula-guard` keeps text exact", english.Plural(r.Guarded, "cell", "")))

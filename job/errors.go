@@ -8,10 +8,10 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/executor"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/task"
 )
 
 // A Kind says where an [Error] leaves the job.
@@ -50,11 +50,11 @@ func (e *Error) Unwrap() error { return e.Err }
 // These are among the errors that an [Error] of the kind [Stopped] wraps.
 type (
 	// An AccountError reports that no call to its Target can work, for a Cause such as "bad-key" or "no-credit".
-	AccountError = executor.AccountError
+	AccountError = buy.AccountError
 	// A WaitError reports a pause or an outage that is longer than Spec.MaxWait.
-	WaitError = executor.WaitError
+	WaitError = buy.WaitError
 	// A PackError reports that packs of its Size clearly change answers.
-	PackError = executor.PackError
+	PackError = buy.PackError
 )
 
 // invalid marks err, if it is not nil, as a fault in the Spec or the input.
@@ -129,7 +129,7 @@ func (r *runner) explain(err error) error {
 		return stopped("or share no quota, with `store` memory", "%v", err)
 	}
 	if _, is := errors.AsType[*send.UnreachableError](err); is {
-		return stopped(r.remedy(wire.CauseWrongPath, "", 0)+" and the network", "%v", err)
+		return stopped(r.remedy(provider.CauseWrongPath, "", 0)+" and the network", "%v", err)
 	}
 	return err
 }
@@ -140,40 +140,40 @@ func (r *runner) remedy(cause, message string, target int) string {
 	if r.spec.Schema != "" {
 		structure = "`schema`"
 	}
-	if kind == ask.Custom {
+	if kind == task.Custom {
 		address = "`url`"
 	}
 	switch cause {
-	case wire.CauseBadKey, wire.CauseForbidden:
+	case provider.CauseBadKey, provider.CauseForbidden:
 		return "check " + r.targets[target].keySource + " and what it is allowed to do"
-	case wire.CauseNoCredit, wire.CauseSpendCap, wire.CauseNoQuota:
+	case provider.CauseNoCredit, provider.CauseSpendCap, provider.CauseNoQuota:
 		return "check the account's credit and spending limit"
-	case wire.CauseWrongPath, wire.CauseBadReply, wire.CauseEmptyReply, wire.CauseConnection:
+	case provider.CauseWrongPath, provider.CauseBadReply, provider.CauseEmptyReply, provider.CauseConnection:
 		return "check " + address
-	case wire.CauseServerError:
+	case provider.CauseServerError:
 		return "try later, or look at the server's log or status page"
-	case wire.CauseTimeout:
+	case provider.CauseTimeout:
 		return "try later if the provider is down, raise `timeout` if it is slow"
-	case executor.CauseAttachment:
+	case buy.CauseAttachment:
 		return "check `attach` and `attach-root`"
 	}
-	invalidAnswer := cause == wire.CauseInvalid || cause == wire.CauseInvalidOutput
+	invalidAnswer := cause == provider.CauseInvalid || cause == provider.CauseInvalidOutput
 	switch {
-	case kind == ask.Custom:
+	case kind == task.Custom:
 		return "check `url`, `body` and `extract`"
-	case cause == wire.CauseUnknownModel && kind != ask.Ready:
+	case cause == provider.CauseUnknownModel && kind != task.Ready:
 		return "check `model`"
-	case cause == wire.CauseCutOff && r.spec.MaxTokens == 0:
+	case cause == provider.CauseCutOff && r.spec.MaxTokens == 0:
 		return "ask for shorter answers in `prompt`, or raise `max-tokens` by hand"
-	case cause == wire.CauseCutOff:
+	case cause == provider.CauseCutOff:
 		return "raise `max-tokens`, or leave it out"
-	case cause == wire.CauseTooLong, cause == wire.CauseTooLarge:
+	case cause == provider.CauseTooLong, cause == provider.CauseTooLarge:
 		return "lower `max-tokens` or shorten `prompt`"
-	case kind == ask.Ready:
+	case kind == task.Ready:
 		return "check the requests in the input"
-	case cause == wire.CauseRefused, cause == wire.CauseFiltered:
+	case cause == provider.CauseRefused, cause == provider.CauseFiltered:
 		return "reword `prompt`"
-	case invalidAnswer && kind == ask.Embedding:
+	case invalidAnswer && kind == task.Embedding:
 		return "check that `model` makes embeddings"
 	case invalidAnswer && r.task.Answers == nil:
 		return "try another `model` or `prompt`"

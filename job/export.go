@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/results"
-	"github.com/sluice/sluice/internal/table"
+	"github.com/sluice/sluice/job/internal/data/table"
+	"github.com/sluice/sluice/job/internal/sink"
+	"github.com/sluice/sluice/job/internal/task"
 )
 
 // ExportOptions say where and how to write a job's results.
@@ -49,7 +49,7 @@ func (j *Job) Export(ctx context.Context, opts ExportOptions) (where string, err
 }
 
 func (j *Job) exportDestination(opts ExportOptions) (*destination, error) {
-	out, err := ask.NewSecrets(os.Getenv).Expand(cmp.Or(opts.Out, standardStream), nil)
+	out, err := task.NewSecrets(os.Getenv).Expand(cmp.Or(opts.Out, standardStream), nil)
 	if err != nil {
 		return nil, invalid(err)
 	}
@@ -58,7 +58,7 @@ func (j *Job) exportDestination(opts ExportOptions) (*destination, error) {
 		stdout: cmp.Or[io.Writer](opts.Writer, os.Stdout), logger: cmp.Or(opts.Logger, slog.Default()),
 	}
 	d.format.Unguarded = opts.NoFormulaGuard
-	d.format.Selection = results.Selection{Columns: opts.Columns, States: opts.States}
+	d.format.Selection = sink.Selection{Columns: opts.Columns, States: opts.States}
 	if opts.Format != "" && out == standardStream {
 		d.format.Format, err = table.ParseFormat(opts.Format)
 		if err != nil {
@@ -86,4 +86,13 @@ func (j *Job) exportDestination(opts ExportOptions) (*destination, error) {
 		return nil, withRemedy(invalidf("the job's own table holds all its results"), "choose another `table`")
 	}
 	return d, nil
+}
+
+// ErrLimit reports data that is past a limit of its format.
+var ErrLimit = table.ErrLimit
+
+// IsBinaryFormat reports whether results in the named format are anything but text.
+func IsBinaryFormat(name string) bool {
+	format, _ := table.ParseFormat(name)
+	return format == table.XLSX || format == table.Parquet
 }

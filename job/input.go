@@ -15,13 +15,13 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/folder"
-	"github.com/sluice/sluice/internal/postgres"
-	"github.com/sluice/sluice/internal/results"
-	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/table"
-	"github.com/sluice/sluice/internal/xlsx"
+	"github.com/sluice/sluice/job/internal/data/folder"
+	"github.com/sluice/sluice/job/internal/data/postgres"
+	"github.com/sluice/sluice/job/internal/data/source"
+	"github.com/sluice/sluice/job/internal/data/table"
+	"github.com/sluice/sluice/job/internal/data/xlsx"
+	"github.com/sluice/sluice/job/internal/sink"
+	"github.com/sluice/sluice/job/internal/task"
 )
 
 const standardStream = "-"
@@ -152,7 +152,7 @@ func (l *loader) version() (string, error) {
 	if !isFile || len(l.spec.Attach) > 0 || source.IsSQLite(l.input) {
 		return "", nil
 	}
-	sum, err := results.HashFile(l.input)
+	sum, err := sink.HashFile(l.input)
 	o := l.options
 	return fmt.Sprintf("%s %s %q %#v %q %d %q",
 		sum, readerVersion(), l.inputName(), o.Options, o.Query, o.SkipRows, l.id.Model), err
@@ -253,7 +253,7 @@ func (r *runner) inputError(err error) error {
 	if _, named := errors.AsType[*os.PathError](err); !named {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
-	if _, missing := errors.AsType[*table.ColumnError](err); missing && r.task.Kind == ask.Ready {
+	if _, missing := errors.AsType[*table.ColumnError](err); missing && r.task.Kind == task.Ready {
 		return withRemedy(invalid(err), "give a `prompt`; without one the input must be requests in the Batch format")
 	}
 	return invalid(err)

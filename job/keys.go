@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/keyed"
-	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/table"
+	"github.com/sluice/sluice/job/internal/data/record"
+	"github.com/sluice/sluice/job/internal/data/table"
+	"github.com/sluice/sluice/job/internal/keyed"
+	"github.com/sluice/sluice/job/internal/task"
 )
 
 // planKeys returns the way to load the rows of a job that has a key, or nil for any other job.
@@ -33,7 +33,7 @@ func (l *loader) planKeys(
 	if l.spec.Key == "" {
 		return nil, nil
 	}
-	if l.task.Kind == ask.Ready {
+	if l.task.Kind == task.Ready {
 		return nil, invalidf("`key` needs `prompt`, `embed` or `url`")
 	}
 
@@ -111,7 +111,7 @@ func mistakenKey() error {
 // hideMistakenKey replaces an error that would quote, as a missing column, what may be an API key.
 func (l *loader) hideMistakenKey(err error) error {
 	e, is := errors.AsType[*table.ColumnError](err)
-	if is && slices.Contains(e.Missing, l.spec.Key) && ask.LooksLikeKey(l.spec.Key) {
+	if is && slices.Contains(e.Missing, l.spec.Key) && task.LooksLikeKey(l.spec.Key) {
 		return mistakenKey()
 	}
 	return err

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/job/internal/buy/remote"
 )
 
 // A Job is a job that is open for reading, also while another process runs it. Its Results and DeadLetters are

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/folder"
-	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/job/internal/data/folder"
+	"github.com/sluice/sluice/job/internal/data/source"
 )
 
 func isSQLite(path string) bool {

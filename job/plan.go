@@ -12,8 +12,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/executor"
+	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/task"
 )
 
 // storePatience bounds the wait for a store that is only being read.
@@ -21,7 +21,7 @@ const storePatience = 5 * time.Second
 
 // A Forecast says what a run would take: its Calls, Usage, Cost and Time, what it demands of each known limit,
 // the rows that can never be sent, and an Example of a request.
-type Forecast = executor.Forecast
+type Forecast = buy.Forecast
 
 // A Prospect is what [Plan] finds.
 type Prospect struct {
@@ -72,7 +72,7 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 	if p.Forecast, err = r.forecast(ctx, &p.Job, r.spec.Pack); err != nil {
 		return nil, err
 	}
-	if r.task.Kind == ask.Prompt && r.spec.Pack == 0 && len(r.spec.Attach) == 0 && p.Calls > 1 {
+	if r.task.Kind == task.Prompt && r.spec.Pack == 0 && len(r.spec.Attach) == 0 && p.Calls > 1 {
 		packed, err := r.forecast(ctx, &p.Job, AutoPack)
 		if err != nil {
 			return nil, err
@@ -87,8 +87,8 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 	if !r.spec.Budget.PerRun {
 		p.Spent = p.Job.Spent(r.batchPrice())
 	}
-	p.Priced = slices.ContainsFunc(r.targets, func(t target) bool { return t.Price != executor.Price{} })
-	if r.task.Kind != ask.Custom && !r.targets[0].simulated {
+	p.Priced = slices.ContainsFunc(r.targets, func(t target) bool { return t.Price != buy.Price{} })
+	if r.task.Kind != task.Custom && !r.targets[0].simulated {
 		p.Unseen = unseen(p.Demands)
 	}
 	return p, nil
@@ -133,7 +133,7 @@ func (r *runner) forecast(ctx context.Context, status *batch.Status, pack Pack) 
 
 // readQuotas tells the executor what the store has learned about the accounts that an item would use. It
 // declares nothing to the store.
-func (r *runner) readQuotas(ctx context.Context, e *executor.Executor, item *batch.Item) error {
+func (r *runner) readQuotas(ctx context.Context, e *buy.Executor, item *batch.Item) error {
 	store, closeStore, err := r.openStore()
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (r *runner) readQuotas(ctx context.Context, e *executor.Executor, item *bat
 	return nil
 }
 
-func unseen(demands []executor.Demand) (kinds []string) {
+func unseen(demands []buy.Demand) (kinds []string) {
 	for _, kind := range []struct {
 		name          string
 		tokens, daily bool
@@ -167,7 +167,7 @@ func unseen(demands []executor.Demand) (kinds []string) {
 		{"requests a minute", false, false}, {"tokens a minute", true, false},
 		{"requests a day", false, true}, {"tokens a day", true, true},
 	} {
-		ofKind := func(d executor.Demand) bool {
+		ofKind := func(d buy.Demand) bool {
 			return (d.Limit.Unit != sluice.Requests) == kind.tokens && (d.Limit.Per > time.Hour) == kind.daily
 		}
 		if !slices.ContainsFunc(demands, ofKind) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/executor"
+	"github.com/sluice/sluice/job/internal/buy"
 )
 
 const (
@@ -23,9 +23,9 @@ const (
 type (
 	// A TargetStatus describes a target: its answers and refusals in this run, its limits, what holds its calls
 	// back, and the calls in flight that it has earned.
-	TargetStatus = executor.TargetStatus
+	TargetStatus = buy.TargetStatus
 	// A PackStatus says what the spot check of packed answers has found.
-	PackStatus = executor.PackStatus
+	PackStatus = buy.PackStatus
 )
 
 // Progress describes a run at one moment.
@@ -89,7 +89,7 @@ func (r *runner) completeSummary(s *Summary, written bool) {
 	s.Spent, s.Name, s.Withheld = s.Job.Spent(r.batchPrice()), r.dest.jobName(), r.description.Withheld
 	s.EarlierFailed = min(r.earlierFailed, s.Job.Failed)
 	for _, t := range r.targets {
-		s.Priced = s.Priced || t.Price != executor.Price{}
+		s.Priced = s.Priced || t.Price != buy.Price{}
 	}
 	s.Batches = r.batches()
 	if written {
@@ -100,7 +100,7 @@ func (r *runner) completeSummary(s *Summary, written bool) {
 // A watcher reports on a run, to the caller and to the journal.
 type watcher struct {
 	*runner
-	executor *executor.Executor
+	executor *buy.Executor
 	// toNote carries progress to the goroutine that writes notes, so that a locked journal holds up no report.
 	// The fields below are that goroutine's.
 	toNote chan Progress
@@ -113,7 +113,7 @@ type watcher struct {
 }
 
 // watch reports on the run until stop is called.
-func (r *runner) watch(e *executor.Executor, before batch.Status) (stop func()) {
+func (r *runner) watch(e *buy.Executor, before batch.Status) (stop func()) {
 	w := &watcher{runner: r, executor: e, toNote: make(chan Progress, 1), notes: map[string]string{}}
 	w.note(waitNote, "")
 	if r.Progress != nil {
@@ -190,7 +190,7 @@ func (w *watcher) note(name, value string) {
 	}
 }
 
-func (r *runner) progress(e *executor.Executor) (p Progress, running bool) {
+func (r *runner) progress(e *buy.Executor) (p Progress, running bool) {
 	p.Progress, running = r.job.Progress()
 	p.Targets, p.Trouble = e.Status(), r.troubleOf(p.Stall)
 	if batches := r.shownBatches.Load(); batches != nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/postgres"
+	"github.com/sluice/sluice/job/internal/data/postgres"
 )
 
 // CausePacked is the cause by which [Retry] selects the rows that were answered in a pack.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/ask"
-	"github.com/sluice/sluice/internal/attach"
+	"github.com/sluice/sluice/job/internal/task"
+	"github.com/sluice/sluice/job/internal/task/attach"
 )
 
 // Options connect a job to the program that runs it. None of them changes what the job is, and the zero value is
@@ -73,10 +73,10 @@ func Run(ctx context.Context, spec Spec, opts Options) (summary *Summary, err er
 type runner struct {
 	Options
 	spec    Spec
-	secrets *ask.Secrets
+	secrets *task.Secrets
 	targets []target
 	id      identity
-	task    *ask.Task
+	task    *task.Task
 	dest    *destination
 	// files gives access to the attachments, which lie in the folders attachFrom.
 	files      *attach.Files
@@ -121,7 +121,7 @@ func newRunnerWithTargets(spec Spec, opts Options, needKeys bool) (*runner, erro
 	opts.Stdin = cmp.Or[io.Reader](opts.Stdin, os.Stdin)
 	opts.Stdout = cmp.Or[io.Writer](opts.Stdout, os.Stdout)
 	r := &runner{Options: opts, spec: spec, started: time.Now()}
-	r.secrets = ask.NewSecrets(r.getenv)
+	r.secrets = task.NewSecrets(r.getenv)
 	if err := r.spec.complete(); err != nil {
 		return nil, err
 	}

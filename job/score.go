@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/score"
-	"github.com/sluice/sluice/internal/table"
+	"github.com/sluice/sluice/job/internal/data/table"
+	"github.com/sluice/sluice/job/internal/score"
 )
 
 // shownConfusions is how many of the commonest confusions a [Matches] lists.

@@ -13,11 +13,11 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/demo"
-	"github.com/sluice/sluice/internal/executor"
-	"github.com/sluice/sluice/internal/results"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/internal/stores"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/sink"
 )
 
 const (
@@ -57,11 +57,11 @@ func (r *runner) batchPrice() batch.Price {
 // newExecutor returns the executor for the job's targets. Status is nil before the job is loaded.
 func (r *runner) newExecutor(
 	status *batch.Status, pack Pack, memory string, left func() int,
-) (*executor.Executor, error) {
+) (*buy.Executor, error) {
 	s := &r.spec
-	config := executor.Config{
+	config := buy.Config{
 		Task: r.task, Secrets: r.secrets, MaxTokens: s.MaxTokens, Pack: int(pack), IgnoreCheck: s.KeepGoing,
-		Structured: wire.Structured(s.Structured), Attempts: s.Attempts, Priority: *s.Priority, Timeout: s.Timeout,
+		Structured: provider.Structured(s.Structured), Attempts: s.Attempts, Priority: *s.Priority, Timeout: s.Timeout,
 		Budgeted: s.Budget.Amount > 0, Left: left, Memory: memory, Logger: r.Logger,
 	}
 	if status != nil {
@@ -70,7 +70,7 @@ func (r *runner) newExecutor(
 	for _, t := range r.targets {
 		config.Targets = append(config.Targets, t.Target)
 	}
-	e, err := executor.New(config)
+	e, err := buy.New(config)
 	return e, invalid(err)
 }
 
@@ -190,7 +190,7 @@ func (r *runner) send(ctx context.Context, opts batch.Options) (*Summary, error)
 }
 
 // execute makes the calls. If packs have had to shrink, it goes over the job again for the answers in doubt.
-func (r *runner) execute(ctx context.Context, e *executor.Executor, opts batch.Options) (total batch.Tally, err error) {
+func (r *runner) execute(ctx context.Context, e *buy.Executor, opts batch.Options) (total batch.Tally, err error) {
 	for {
 		if !opts.OnlyRetry {
 			opts.MaxShared = e.MaxShared()
@@ -223,7 +223,7 @@ func (r *runner) conclude(runErr, writeErr error) error {
 		return nil
 	}
 	err := &Error{Err: writeErr, Remedy: "the answers are safe in " + r.dest.journal}
-	if errors.Is(writeErr, results.ErrUnreachable) {
+	if errors.Is(writeErr, sink.ErrUnreachable) {
 		err.Kind = Stopped
 	}
 	return err

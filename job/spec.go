@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/executor"
+	"github.com/sluice/sluice/job/internal/buy"
 )
 
 // The values that a zero field of a [Spec] stands for.
@@ -162,7 +162,7 @@ type Pack int
 
 // AutoPack takes the smallest size, up to 25, that gains most of what packing can gain under the limits. It
 // shrinks if the spot check finds that packing changes answers.
-const AutoPack Pack = executor.AutoPack
+const AutoPack Pack = buy.AutoPack
 
 func parsePack(text string) (Pack, error) {
 	n, err := strconv.Atoi(text)

@@ -12,16 +12,16 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/sluice/sluice/internal/ask"
 	"github.com/sluice/sluice/internal/demo"
-	"github.com/sluice/sluice/internal/executor"
-	"github.com/sluice/sluice/internal/schema"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/task"
+	"github.com/sluice/sluice/job/internal/task/schema"
 )
 
 // Providers returns the names that a provider can have.
 func Providers() (names []string) {
-	for _, p := range wire.All() {
+	for _, p := range provider.All() {
 		names = append(names, p.Name)
 	}
 	return append(names, Demo)
@@ -29,7 +29,7 @@ func Providers() (names []string) {
 
 // A target is a [Target] whose provider, address and key have been looked up.
 type target struct {
-	executor.Target
+	buy.Target
 	simulated bool
 	priced    bool
 	// keySource says where the user puts the key.
@@ -61,7 +61,7 @@ func (r *runner) resolveTargets(needKeys bool) error {
 
 	// An address from a variable is recorded, so that a retry goes to the same one.
 	addressGiven := s.BaseURL != ""
-	if p, known := wire.Lookup(s.Provider); known && !addressGiven {
+	if p, known := provider.Lookup(s.Provider); known && !addressGiven {
 		s.BaseURL = r.getenv(p.BaseURLVar)
 	}
 	all := slices.Concat(s.Targets, s.Fallbacks)
@@ -118,7 +118,7 @@ func (r *runner) resolve(given Target, header http.Header, needKey bool) (t targ
 		}
 	}
 	var known bool
-	t.Provider, known = wire.Lookup(given.Provider)
+	t.Provider, known = provider.Lookup(given.Provider)
 	switch {
 	case given.Provider == "":
 		err = invalidf("`provider` is missing")
@@ -215,7 +215,7 @@ func (r *runner) price(t *target, given Target) error {
 		return invalidf("prices must be numbers that are not negative")
 	}
 	in, out := cmp.Or(given.PriceIn, new(0.0)), cmp.Or(given.PriceOut, new(0.0))
-	t.Price = executor.Price{Input: *in, Cached: *cmp.Or(given.PriceCached, in), Output: *out}
+	t.Price = buy.Price{Input: *in, Cached: *cmp.Or(given.PriceCached, in), Output: *out}
 	t.priced = given.PriceIn != nil && (given.PriceOut != nil || r.spec.Embed != "")
 	if r.spec.Budget.Amount > 0 && (!t.priced || len(r.spec.Targets)+len(r.spec.Fallbacks) == 0 && *in+*out == 0) {
 		return invalidf("`budget` needs `price-in` and `price-out`, the prices of a million tokens")
@@ -279,17 +279,17 @@ func (r *runner) chooseTask(before *description) error {
 // newTask says what to ask of each row.
 func (r *runner) newTask(id identity) (err error) {
 	s := &r.spec
-	spec := ask.Spec{
+	spec := task.Spec{
 		Model: id.Model, Simulated: r.targets[0].simulated,
 		System: s.System, Prompt: s.Prompt, Embed: s.Embed, Temperature: s.Temperature,
 		Attach: s.Attach, Files: r.files, URL: s.URL, Body: s.Body, Extract: s.Extract,
 	}
-	spec.Provider, _ = wire.Lookup(id.Provider)
+	spec.Provider, _ = provider.Lookup(id.Provider)
 	params, err := parseParams(s.Params)
 	if err != nil {
 		return err
 	}
-	extra, err := r.secrets.Expand(string(params), ask.EscapeJSON)
+	extra, err := r.secrets.Expand(string(params), task.EscapeJSON)
 	if err != nil {
 		return invalid(err)
 	}
@@ -297,7 +297,7 @@ func (r *runner) newTask(id identity) (err error) {
 	for i := range r.targets {
 		r.targets[i].Extra = []byte(extra)
 	}
-	spec.Extra = []byte(ask.Unmarked(string(params)))
+	spec.Extra = []byte(task.Unmarked(string(params)))
 	if s.Schema != "" {
 		spec.Schema = []byte(s.Schema)
 	} else if len(s.Fields) > 0 {
@@ -306,6 +306,6 @@ func (r *runner) newTask(id identity) (err error) {
 		}
 	}
 	r.id = id
-	r.task, err = ask.New(spec, r.secrets)
+	r.task, err = task.New(spec, r.secrets)
 	return invalid(err)
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/send"
+	"github.com/sluice/sluice/job/internal/buy/pack"
 )
 
 // A rule says that, where the setting With is given or is not, the settings in Refused would have no effect or

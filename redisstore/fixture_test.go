@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/quota"
-	"github.com/sluice/sluice/internal/storetest"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/limiter/quota"
+	"github.com/sluice/sluice/internal/testkit/storetest"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // A fixture has a line for each element of the account's list.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/storetest"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/storetest"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func reader(t *testing.T, url string) *storetest.Reader {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
-	"github.com/sluice/sluice/internal/wire"
 )
 
 var errBodyTooBig = errors.New("sluice: the request's body is larger than 256 MiB")
@@ -39,7 +39,7 @@ func (t *Transport) newCall(req *http.Request) (*call, error) {
 	}
 	bodyErr := c.readBody()
 	c.waitingSince = time.Now()
-	c.Info = wire.Inspect(req, c.Body)
+	c.Info = provider.Inspect(req, c.Body)
 	c.Cost = sluice.Request{
 		Input: c.Info.Input, Output: c.Info.Output, Model: c.Info.Model,
 		Priority: t.Priority, Charging: c.Info.Provider.Charging,
@@ -52,14 +52,14 @@ func (c *call) readBody() (err error) {
 	if req.Body == nil || req.Body == http.NoBody {
 		return nil
 	}
-	_, held := req.Body.(*wire.Body) // Its holder has a limit of its own.
-	c.Upload = !held && wire.Recognise(req) == wire.Unrecognised &&
+	_, held := req.Body.(*provider.Body) // Its holder has a limit of its own.
+	c.Upload = !held && provider.Recognise(req) == provider.Unrecognised &&
 		(req.GetBody != nil || req.ContentLength <= 0 || req.ContentLength > send.MaxBody)
 	if c.Upload {
 		return nil
 	}
 	defer req.Body.Close()
-	c.Body, err = wire.ReadBody(req.Body, req.ContentLength, send.MaxBody)
+	c.Body, err = provider.ReadBody(req.Body, req.ContentLength, send.MaxBody)
 	if len(c.Body) > send.MaxBody && !held {
 		return errBodyTooBig
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/filestore"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/redisstore"
 	"github.com/sluice/sluice/sluicehttp"
 )

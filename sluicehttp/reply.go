@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
-	"github.com/sluice/sluice/internal/wire"
 )
 
 // ErrorHeader is set, to one of the reasons below, on a reply that Sluice made
@@ -53,7 +53,7 @@ func ResponseError(resp *http.Response) error {
 // handOn gives the caller the result of the last attempt.
 func (c *call) handOn(r *send.Result) (*http.Response, error) {
 	// What Sluice has retried, or knows to be hopeless, an SDK must not retry.
-	understood := c.Info.API != wire.Unrecognised
+	understood := c.Info.API != provider.Unrecognised
 	if r.Err != nil {
 		if understood && c.original.Header[sdkAttemptHeader] != nil && c.original.Context().Err() == nil {
 			return c.respond(http.StatusBadGateway, ReasonNoReply, r.Err), nil
@@ -65,7 +65,7 @@ func (c *call) handOn(r *send.Result) (*http.Response, error) {
 		resp.Header = http.Header{}
 	}
 	resp.Header[WaitedHeader] = []string{formatSeconds(c.waited)}
-	if understood && r.Reply.Class != wire.Answered {
+	if understood && r.Reply.Class != provider.Answered {
 		resp.Header.Set(shouldRetryHeader, "false")
 	}
 	if r.Expired {

@@ -3,6 +3,7 @@
 package main_test
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math/rand/v2"
@@ -14,10 +15,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/sluicetest"
 )
@@ -31,16 +32,15 @@ func (u *user) saved(out string, s *server) map[string]int {
 	if path == "" {
 		return saved
 	}
-	journal, err := batch.Open(path)
+	journal, err := job.Open(path)
 	u.check(err)
 	defer journal.Close()
-	for result, err := range journal.Results() {
-		u.check(err)
-		values, err := record.Needed(result.Data)
-		u.check(err)
-		if result.State == batch.Answered {
-			saved[values[0]] = s.Served(values[0])
-		}
+	var lines bytes.Buffer
+	_, err = journal.Export(u.Context(), job.ExportOptions{Writer: &lines, States: []batch.State{batch.Answered}})
+	u.check(err)
+	for line := range bytes.Lines(lines.Bytes()) {
+		text := gjson.GetBytes(line, "text").Str
+		saved[text] = s.Served(text)
 	}
 	var integrity string
 	u.check(journal.DB().QueryRow(`PRAGMA integrity_check`).Scan(&integrity))

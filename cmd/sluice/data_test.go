@@ -16,12 +16,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice/sluice/internal/table/tabletest"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/sluicetest"
 )
@@ -42,7 +42,7 @@ func newDataUser(t *testing.T, script func(sluicetest.Call) sluicetest.Reply) *d
 	url := testserver.StartPostgres(t).URL
 	var err error
 	u.db, err = sql.Open("pgx", url)
-	tabletest.Must(t, err)
+	must(t, err)
 	t.Cleanup(func() { u.db.Close() })
 	// The URL is as a hosted database gives it.
 	url = strings.Replace(url, "@", ":db-password@", 1) + "&pgbouncer=true&schema=public"
@@ -75,20 +75,20 @@ func (u *dataUser) run(line string, status, calls int) string {
 func (u *dataUser) exec(statements string) {
 	u.t.Helper()
 	_, err := u.db.Exec(statements)
-	tabletest.Must(u.t, err)
+	must(u.t, err)
 }
 
 func (u *dataUser) value(query string) (value string) {
 	u.t.Helper()
-	tabletest.Must(u.t, u.db.QueryRow(query).Scan(&value))
+	must(u.t, u.db.QueryRow(query).Scan(&value))
 	return value
 }
 
 func (u *dataUser) write(name string, content []byte) {
 	u.t.Helper()
 	path := filepath.Join(u.dir, name)
-	tabletest.Must(u.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	tabletest.Must(u.t, os.WriteFile(path, content, 0o600))
+	must(u.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(u.t, os.WriteFile(path, content, 0o600))
 }
 
 // checkNoFileHolds checks the files directly in the folder.
@@ -132,16 +132,16 @@ func TestThreeNightsOfAGrowingTable(t *testing.T) {
 	u.exec(`CREATE VIEW triaged AS SELECT t.n, t.text, r.output FROM tickets t
 			JOIN triage r USING (id, n, opened, price, tags);
 		ALTER TABLE triage ADD owner text; UPDATE triage SET owner = 'support', output = 'mine' WHERE n = 3`)
-	tabletest.Equal(t, u.value(answered), "29")
+	same(t, u.value(answered), "29")
 	u.checkNoFileHolds([]byte("db-password"))
 
 	// The second night is killed with one call in flight, and its container is lost with the journal.
 	grow(2, 31, 60)
 	stuck.Store(true)
 	killed := u.command(nightly(2))
-	tabletest.Must(t, killed.Start())
+	must(t, killed.Start())
 	testserver.Eventually(t, "all answers but one", func() bool { return u.value(answered) == "58" })
-	tabletest.Must(t, killed.Process.Kill())
+	must(t, killed.Process.Kill())
 	_ = killed.Wait() // It reports the kill.
 	stuck.Store(false)
 	u.dir = t.TempDir()
@@ -159,11 +159,11 @@ func TestThreeNightsOfAGrowingTable(t *testing.T) {
 	u.run(nightly(4), 0, 0)
 	u.dir = t.TempDir()
 	u.run(nightly(4), 0, 0)
-	tabletest.Equal(t, u.value(everything), before)
+	same(t, u.value(everything), before)
 
-	tabletest.Equal(t, u.value(answered), "69")
-	tabletest.Equal(t, u.value(`SELECT owner || ' ' || output FROM triage WHERE n = 3`), "support mine")
-	tabletest.Equal(t, u.value(`SELECT count(*) FROM triage`), "70")
+	same(t, u.value(answered), "69")
+	same(t, u.value(`SELECT owner || ' ' || output FROM triage WHERE n = 3`), "support mine")
+	same(t, u.value(`SELECT count(*) FROM triage`), "70")
 
 	u.dir = t.TempDir()
 	out := u.run(strings.Replace(nightly(3), "{{text}}", "New {{text}}", 1), 2, 0)
@@ -194,20 +194,20 @@ func TestAFolderOfPicturesInWhichOneIsReplaced(t *testing.T) {
 	u.run(describe, 0, 5)
 	u.write("scans/2.png", picture(99))
 	u.run(describe, 0, 1)
-	tabletest.Equal(t, u.value(widths), "0.png=10 1.png=11 2.png=99 3.png=13 4.png=14")
+	same(t, u.value(widths), "0.png=10 1.png=11 2.png=99 3.png=13 4.png=14")
 	u.checkNoFileHolds(picture(99))
 
 	// A copy costs nothing, and a file that cannot be sent fails only its own row.
 	u.write("scans/5.png", picture(10))
 	u.write("scans/6.zip", []byte("PK\x03\x04\x00\x00"))
 	u.write("private/7.png", picture(77))
-	tabletest.Must(t, os.Symlink("../private/7.png", filepath.Join(u.dir, "scans/7.png")))
+	must(t, os.Symlink("../private/7.png", filepath.Join(u.dir, "scans/7.png")))
 	u.run(describe, 3, 0)
 	if got := u.value(widths); !strings.Contains(got, "5.png=10 6.zip=attachment") || !strings.Contains(got, "outside") {
 		t.Errorf("got %s", got)
 	}
 	u.run(describe+" --attach-root private", 3, 1)
-	tabletest.Equal(t, u.value(`SELECT output FROM results WHERE name = '7.png'`), "77")
+	same(t, u.value(`SELECT output FROM results WHERE name = '7.png'`), "77")
 }
 
 func TestPromptAAgainstPromptBOnARandomSample(t *testing.T) {
@@ -231,13 +231,13 @@ func TestPromptAAgainstPromptBOnARandomSample(t *testing.T) {
 
 	var s job.Score
 	printed := u.run("sluice score A.db B.db --field intent --truth intent --json", 0, 0)
-	tabletest.Must(t, json.Unmarshal([]byte(printed), &s))
+	must(t, json.Unmarshal([]byte(printed), &s))
 	a, b := s.Jobs[0].Accuracy, s.Jobs[1].Accuracy
 	if len(a.Confusions) != 1 || a.Confusions[0].Expected != "Refund" || a.Confusions[0].Got != "delay" {
 		t.Fatalf("the confusions are %+v", a.Confusions)
 	}
 	wrong := a.Confusions[0].Rows
-	tabletest.Equal(t, []int{a.Rows, a.Matches, b.Matches, s.Agreement.Matches}, []int{60, 60 - wrong, 60, 60 - wrong})
+	same(t, []int{a.Rows, a.Matches, b.Matches, s.Agreement.Matches}, []int{60, 60 - wrong, 60, 60 - wrong})
 	if a.Low > 0.75 || a.High < 0.75 || s.Difference.Low <= 0 || s.Jobs[0].Cost <= 0 {
 		t.Errorf("A is %+v at a cost of %v, and B is better by %+v", a.Estimate, s.Jobs[0].Cost, s.Difference)
 	}
@@ -258,12 +258,12 @@ func TestPromptAAgainstPromptBOnARandomSample(t *testing.T) {
 
 func TestEditsToATableThatAReleaseWroteStayWithTheirRows(t *testing.T) {
 	packed, err := os.Open("testdata/journals/v1.db.gz")
-	tabletest.Must(t, err)
+	must(t, err)
 	defer packed.Close()
 	unpacked, err := gzip.NewReader(packed)
-	tabletest.Must(t, err)
+	must(t, err)
 	journal, err := io.ReadAll(unpacked)
-	tabletest.Must(t, err)
+	must(t, err)
 	const run = `sluice run in.csv --provider groq --model m --system Briefly --temperature 0.5 --param seed=1 ` +
 		`--field good:yes|no --prompt 'Say {{text}}'`
 	runScript(t, `simulate
@@ -283,4 +283,18 @@ calls 0
 sql in.db 'SELECT note FROM v WHERE text = ''row 1'''
 stdout mine
 `, map[string][]byte{"in.db": journal})
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("\n got %#v\nwant %#v", got, want)
+	}
 }

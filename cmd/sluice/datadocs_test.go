@@ -6,8 +6,7 @@ import (
 	"database/sql"
 	"testing"
 
-	"github.com/sluice/sluice/internal/table/tabletest"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestTheCommandsForResultsWork(t *testing.T) {
@@ -35,11 +34,11 @@ func TestTheCommandsForFoldersWork(t *testing.T) {
 func TestTheNightlyJobWorks(t *testing.T) {
 	url := testserver.StartPostgres(t).URL
 	db, err := sql.Open("pgx", url)
-	tabletest.Must(t, err)
+	must(t, err)
 	defer db.Close()
 	_, err = db.Exec(`CREATE TABLE tickets AS SELECT id, now() - id * interval '20 hours' AS opened, 'No. ' || id AS text
 		FROM generate_series(1, 5) AS id`)
-	tabletest.Must(t, err)
+	must(t, err)
 	runPage(t, "docs/nightly.md", "env DATABASE_URL="+url+`
 exec sh -ex page.sh
 calls 2

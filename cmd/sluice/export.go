@@ -10,7 +10,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/table"
 	"github.com/sluice/sluice/job"
 )
 
@@ -41,8 +40,8 @@ not write.
 			}
 			opts.Writer = cmd.OutOrStdout()
 			if file, is := opts.Writer.(*os.File); is && opts.Out == "" && term.IsTerminal(int(file.Fd())) {
-				if format, _ := table.ParseFormat(opts.Format); format == table.XLSX || format == table.Parquet {
-					return usagef("%s cannot be shown on a terminal; give --out", format)
+				if job.IsBinaryFormat(opts.Format) {
+					return usagef("%s cannot be shown on a terminal; give --out", opts.Format)
 				}
 				opts.Writer = terminal{file}
 			}

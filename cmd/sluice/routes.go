@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/proxy"
-	"github.com/sluice/sluice/internal/wire"
 )
 
 // demoHost names the demo provider, whose calls never leave the process.
@@ -114,7 +114,7 @@ func indexOfRoute(routes []route, name string) int {
 // which may well point at this proxy. It leaves out the servers of this
 // machine, since callers elsewhere should reach those only if they are named.
 func withDefaultRoutes(routes []route) ([]route, error) {
-	for _, p := range wire.All() {
+	for _, p := range provider.All() {
 		if p.BaseURL == "" || p.Local || indexOfRoute(routes, p.Name) >= 0 {
 			continue
 		}
@@ -133,11 +133,11 @@ func findAddress(name string) (address, source string, err error) {
 	if address := os.Getenv(variable); address != "" {
 		return address, variable, nil
 	}
-	if p, known := wire.Lookup(name); known && p.BaseURL != "" {
+	if p, known := provider.Lookup(name); known && p.BaseURL != "" {
 		return p.BaseURL, name, nil
 	}
 	var names []string
-	for _, p := range wire.All() {
+	for _, p := range provider.All() {
 		if p.BaseURL != "" {
 			names = append(names, p.Name)
 		}
@@ -150,7 +150,7 @@ func findAddress(name string) (address, source string, err error) {
 // whether an SDK reads it unasked. It never borrows another provider's
 // variable, which would send that provider's key to this one.
 func baseURLVariable(name string) (variable string, automatic bool) {
-	if p, known := wire.Lookup(name); known {
+	if p, known := provider.Lookup(name); known {
 		variable = p.BaseURLVar
 	}
 	return cmp.Or(variable, variableName(name)+"_BASE_URL"), variable != ""

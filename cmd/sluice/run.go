@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/table"
 	"github.com/sluice/sluice/job"
 )
 
@@ -122,7 +121,7 @@ func conclude(summary *job.Summary, err error) error {
 	name := shellWord(summary.Name)
 	e, explained := errors.AsType[*job.Error](err)
 	switch {
-	case explained && errors.Is(err, table.ErrLimit):
+	case explained && errors.Is(err, job.ErrLimit):
 		e.Remedy = fmt.Sprintf("the answers are safe; 'sluice export %s --out FILE.csv' writes them all", name)
 	case explained && summary.Results == "" && e.Kind == job.Unexpected:
 		e.Remedy += "; the same command continues, or use 'sluice export'"

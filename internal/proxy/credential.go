@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // Node's AzureOpenAI client prefers OPENAI_BASE_URL to its own endpoint, so its
@@ -79,10 +79,10 @@ func queryValue(r *http.Request, name string) string {
 // ownerOf returns the name of the known provider that has this host, or "".
 func ownerOf(address *url.URL) string {
 	root := &http.Request{URL: &url.URL{Scheme: address.Scheme, Host: address.Host}}
-	provider := wire.Inspect(root, nil).Provider
+	known := provider.Inspect(root, nil).Provider
 	// A local server's default address is known too, but anything may listen there.
-	if _, known := wire.Lookup(provider.Name); !known || isLoopback(address.Host) {
+	if _, known := provider.Lookup(known.Name); !known || isLoopback(address.Host) {
 		return ""
 	}
-	return provider.Name
+	return known.Name
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -107,8 +107,8 @@ func rewrite(p *httputil.ProxyRequest) {
 
 	out.Body, out.ContentLength, out.TransferEncoding = nil, int64(len(c.body)), nil
 	if len(c.body) > 0 {
-		out.Body = wire.NewBody(c.body)
-		out.GetBody = func() (io.ReadCloser, error) { return wire.NewBody(c.body), nil }
+		out.Body = provider.NewBody(c.body)
+		out.GetBody = func() (io.ReadCloser, error) { return provider.NewBody(c.body), nil }
 	}
 }
 
@@ -123,7 +123,7 @@ func sendFailed(w http.ResponseWriter, r *http.Request, err error) {
 		// If the caller only closed its sending half, to return would give it an empty 200.
 		panic(http.ErrAbortHandler)
 	default:
-		detail := wire.Inspect(r, nil).Account.Redact(strings.TrimPrefix(err.Error(), "sluice: "))
+		detail := provider.Inspect(r, nil).Account.Redact(strings.TrimPrefix(err.Error(), "sluice: "))
 		c.server.logger.Warn("no reply from the upstream", "upstream", c.upstream.Name, "error", detail)
 		why = &refusal{http.StatusBadGateway, "upstream", fmt.Sprintf("no reply from %s: %s", c.upstream.Name, detail)}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/sluice/sluice/filestore"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )

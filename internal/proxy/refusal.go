@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -105,5 +105,5 @@ func (why *refusal) write(w http.ResponseWriter, r *http.Request, waited time.Du
 		h.Set("Connection", "close")
 	}
 	w.WriteHeader(why.status)
-	_, _ = w.Write(wire.Inspect(r, nil).ErrorBody(why.status, "sluice: "+why.message))
+	_, _ = w.Write(provider.Inspect(r, nil).ErrorBody(why.status, "sluice: "+why.message))
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -61,7 +61,7 @@ func NewUpstream(name, baseURL string) (Upstream, error) {
 }
 
 // Host returns the host as the names of accounts have it.
-func (u Upstream) Host() string { return wire.NewAccount(&u.base, "").Host }
+func (u Upstream) Host() string { return provider.NewAccount(&u.base, "").Host }
 
 // Path returns the base URL's escaped path, without another proxy's access token.
 func (u Upstream) Path() string { return tokenInPath.ReplaceAllString(u.base.EscapedPath(), "") }
@@ -75,7 +75,7 @@ func (u Upstream) Address() string {
 
 // variable returns the variable from which an SDK reads the route's base URL, or "".
 func (u Upstream) variable() string {
-	if provider, known := wire.Lookup(u.Name); known {
+	if provider, known := provider.Lookup(u.Name); known {
 		return provider.BaseURLVar
 	}
 	return ""

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 const (
@@ -54,13 +54,13 @@ func (a *account) breaker(model string) *breaker {
 type accounts struct {
 	mu     sync.Mutex
 	byName map[string]*account
-	byKey  map[wire.Account]*account // saves hashing the key
+	byKey  map[provider.Account]*account // saves hashing the key
 	swept  time.Time
 	closed bool
 }
 
 // enter returns the account for a call, which must exit it.
-func (s *accounts) enter(config *Config, key wire.Account) (*account, error) {
+func (s *accounts) enter(config *Config, key provider.Account) (*account, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -74,7 +74,7 @@ func (s *accounts) enter(config *Config, key wire.Account) (*account, error) {
 			return nil, err
 		}
 		if s.byKey == nil || len(s.byKey) >= maxAccounts {
-			s.byKey = map[wire.Account]*account{}
+			s.byKey = map[provider.Account]*account{}
 		}
 		s.byKey[key] = a
 	}

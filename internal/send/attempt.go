@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // A server may get to a call on a new connection this much later, and to the very first ones, which may find
@@ -36,7 +36,7 @@ type attempt struct {
 
 	// Either resp and reply are set, or err.
 	resp   *http.Response
-	reply  wire.Reply
+	reply  provider.Reply
 	err    error
 	body   []byte
 	memory *replyMemory
@@ -90,7 +90,7 @@ func (a *attempt) send(ctx context.Context) {
 	if !a.open {
 		a.cancel(nil)
 	}
-	a.slot.returned(a.err != nil && timedOut || a.reply.Cause == wire.CauseTimeout, len(a.reply.Readings) > 0)
+	a.slot.returned(a.err != nil && timedOut || a.reply.Cause == provider.CauseTimeout, len(a.reply.Readings) > 0)
 }
 
 func (a *attempt) gotConn(conn httptrace.GotConnInfo) {
@@ -113,12 +113,12 @@ func (a *attempt) wroteRequest(httptrace.WroteRequestInfo) {
 // read looks into a reply that goes on to a caller as it came.
 func (a *attempt) read() error {
 	resp, info := a.resp, &a.Info
-	opaque := resp.StatusCode != http.StatusOK || info.API == wire.Unrecognised || info.Streams(resp.Header)
+	opaque := resp.StatusCode != http.StatusOK || info.API == provider.Unrecognised || info.Streams(resp.Header)
 	if resp.StatusCode < http.StatusBadRequest && opaque {
 		a.leaveOpen()
 		return nil
 	}
-	raw, err := wire.ReadBody(resp.Body, resp.ContentLength, MaxBody)
+	raw, err := provider.ReadBody(resp.Body, resp.ContentLength, MaxBody)
 	if err == nil && len(raw) > MaxBody {
 		resp.Body = struct {
 			io.Reader
@@ -131,8 +131,8 @@ func (a *attempt) read() error {
 	if err != nil {
 		return err
 	}
-	resp.Body = wire.NewBody(raw)
-	if body, err := wire.Decode(resp.Header.Get("Content-Encoding"), raw, MaxBody); err != nil {
+	resp.Body = provider.NewBody(raw)
+	if body, err := provider.Decode(resp.Header.Get("Content-Encoding"), raw, MaxBody); err != nil {
 		a.reply = info.ReadHeader(resp.StatusCode, resp.Header, time.Now())
 	} else {
 		a.reply = info.Read(resp.StatusCode, resp.Header, body, time.Now())
@@ -151,19 +151,10 @@ func (a *attempt) unsent() bool { return a.err != nil && a.dialled.Load() && !a.
 // lost reports whether the provider may have served the call although no usage came back: the reply was
 // missing or broken, or a gateway gave up on a server that may have gone on.
 func (a *attempt) lost() bool {
-	const firstCloudflare, lastCloudflare = 520, 524
-	switch status := a.status(); {
-	case a.err != nil:
+	if a.err != nil {
 		return !a.unsent()
-	case a.reply.Class != wire.Failed || a.reply.UsageKnown:
-		return false
-	case a.reply.Cause == wire.CauseConnection, a.reply.Cause == wire.CauseTimeout:
-		return true
-	case status == http.StatusBadGateway, status >= firstCloudflare && status <= lastCloudflare:
-		return true
-	default:
-		return status < http.StatusMultipleChoices
 	}
+	return a.reply.MayBeBilled(a.status())
 }
 
 func (a *attempt) status() int {

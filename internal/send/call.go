@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // A Call is a request as it would go to one target. It serves for one use of [Do].
@@ -20,7 +20,7 @@ type Call struct {
 	// Body is the request's body, unless Upload is set: the body is then passed through from Request.
 	Body   []byte
 	Upload bool
-	Info   wire.Call
+	Info   provider.Call
 	Cost   sluice.Request
 
 	// Deadline, if set, is the last moment at which the call may be sent. If it has passed, the call goes only
@@ -35,6 +35,8 @@ type Call struct {
 	Control func() Control
 	// CanSpareAttempt says that the call has all its attempts left, and several of them.
 	CanSpareAttempt bool
+	// ReturnRefusals makes a 429 a result, for a caller that can make the request smaller or plainer.
+	ReturnRefusals bool
 	// Observe, if set, is told of each attempt at this call.
 	Observe func(Event)
 	// Opened, if set, is told which account the call is about to wait for.

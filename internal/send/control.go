@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // awaitEvidence completes the verdict on a failure by the outcome of a call that leaves after it. That is
@@ -108,7 +108,7 @@ func (a *attempt) sendControlLocked(patient bool) error {
 		return err
 	}
 	result.Done(false)
-	if result.Reply.Class == wire.RateLimited {
+	if result.Reply.Class == provider.RateLimited {
 		return errControlRefused
 	}
 	return control.Context.Err()

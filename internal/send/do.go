@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // The wait before a failed call is sent again doubles from firstBackoff up to maxBackoff.
@@ -42,7 +42,7 @@ type Result struct {
 	Call *Call
 	// Either Response and Reply are set, or Err.
 	Response *http.Response
-	Reply    wire.Reply
+	Reply    provider.Reply
 	Err      error
 	// Body is set with [Config.WholeReplies].
 	Body []byte

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
-	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/sluicetest"
 )
 
@@ -89,7 +89,7 @@ func chat(t *testing.T, sender *send.Sender, hooks send.Hooks) {
 	}
 	request.Header.Set("Authorization", "Bearer key")
 	call := &send.Call{
-		Sender: sender, Request: request, Body: body, Info: wire.Inspect(request, body), Cost: sluice.Request{Model: "m"},
+		Sender: sender, Request: request, Body: body, Info: provider.Inspect(request, body), Cost: sluice.Request{Model: "m"},
 	}
 	result, err := send.Do(t.Context(), hooks, call)
 	if err != nil {

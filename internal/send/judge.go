@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 const (
@@ -56,7 +56,7 @@ func (a *attempt) outcome() sluice.Outcome {
 		return sluice.Accepted // The server is working.
 	case a.err != nil:
 		return sluice.Failed
-	case class == wire.BadAccount, class == wire.BadCall && uncharged:
+	case class == provider.BadAccount, class == provider.BadCall && uncharged:
 		return sluice.Rejected
 	}
 	return a.reply.Feedback().Outcome
@@ -80,10 +80,10 @@ func (a *attempt) judge(ctx context.Context, choices []*Call) verdict {
 	}
 	refused := v.outcome == sluice.Throttled || a.status() == http.StatusTooManyRequests
 	// A request that is not understood may have had an effect, unless its sender vouches for it by a control.
-	risky := a.Info.API == wire.Unrecognised && a.Control == nil && !refused
+	risky := a.Info.API == provider.Unrecognised && a.Control == nil && !refused
 	// A job must put on record what a failed attempt has used, so it sends that call again itself.
 	billed := a.Control != nil && a.reply.UsageKnown
-	v.final = v.final || !a.repeatable() || risky || billed
+	v.final = v.final || !a.repeatable() || risky || billed || refused && a.ReturnRefusals
 	return v
 }
 
@@ -92,8 +92,8 @@ func (a *attempt) judgeAtOnce(now time.Time, hasAlternative bool) verdict {
 	v := verdict{outcome: a.outcome()}
 	b := a.breaker
 	// A firewall may turn one text away with a 403 or a 404, or it may turn away all.
-	blocked := a.reply.Cause == wire.CauseForbidden || a.reply.Cause == wire.CauseWrongPath
-	noSuchMethod := a.Request.Method == http.MethodHead && a.reply.Cause == wire.CauseWrongPath
+	blocked := a.reply.Cause == provider.CauseForbidden || a.reply.Cause == provider.CauseWrongPath
+	noSuchMethod := a.Request.Method == http.MethodHead && a.reply.Cause == provider.CauseWrongPath
 	recovered, notice := false, false
 
 	b.mu.Lock()

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // A stream passes a body on as it comes, and ends the permit when the body
@@ -19,7 +19,7 @@ type stream struct {
 	unwatch func() bool
 
 	mu       sync.Mutex
-	observer *wire.Observer // nil if the format is not known
+	observer *provider.Observer // nil if the format is not known
 	ended    bool
 }
 
@@ -38,7 +38,7 @@ func (a *attempt) passThrough(ctx context.Context) {
 	} else {
 		a.resp.Body = s
 	}
-	if a.Info.API != wire.Unrecognised && a.resp.StatusCode == http.StatusOK {
+	if a.Info.API != provider.Unrecognised && a.resp.StatusCode == http.StatusOK {
 		s.observer = a.Info.Observe(a.resp.Header)
 	}
 	a.Body = nil

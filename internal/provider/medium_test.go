@@ -1,0 +1,53 @@
+package provider
+
+import (
+	"errors"
+	"testing"
+)
+
+func TestMediaFollowTheTextInEachFormat(t *testing.T) {
+	r := Request{Text: "b", Media: []Medium{{MIME: MIMEPNG, Data: []byte("i")}, {MIME: MIMEPDF, Data: []byte("d")}}}
+	const (
+		text  = `{"type":"text","text":"ab"}`
+		image = `{"type":"image_url","image_url":{"url":"data:image/png;base64,aQ=="}}`
+		pdf   = `"data:application/pdf;base64,ZA=="`
+	)
+	for p, want := range map[*Provider]string{
+		openAI:  `[` + text + `,` + image + `,{"type":"file","file":{"filename":"document.pdf","file_data":` + pdf + `}}]`,
+		mistral: `[` + text + `,` + image + `,{"type":"document_url","document_url":` + pdf + `}]`,
+		anthropic: `[` + text + `,{"type":"image","source":{"type":"base64","media_type":"image/png","data":"aQ=="}},
+			{"type":"document","source":{"type":"base64","media_type":"application/pdf","data":"ZA=="}}]`,
+		gemini: `[{"text":"ab"},{"inlineData":{"mimeType":"image/png","data":"aQ=="}},
+			{"inlineData":{"mimeType":"application/pdf","data":"ZA=="}}]`,
+	} {
+		checkBody(t, codecFor(t, p, Settings{Shared: "a"}).Encode(r), "[messages.0.content,contents.0.parts].0", want)
+	}
+}
+
+func TestMediaCostByPixelsAndPages(t *testing.T) {
+	picture := func(side int) Medium { return Medium{MIME: MIMEPNG, Width: side, Height: side} }
+	for _, tt := range []struct {
+		p        *Provider
+		m        Medium
+		estimate int
+		cause    string
+	}{
+		{anthropic, picture(280), 100, ""},
+		{anthropic, picture(8000), 4784, ""},
+		{anthropic, picture(8001), 0, CauseTooLarge},
+		{anthropic, Medium{MIME: MIMEPDF, Pages: 601}, 0, CauseTooLarge},
+		{gemini, picture(10), 1120, ""},
+		{gemini, Medium{MIME: MIMEPDF, Pages: 10}, 5600, ""},
+		{groq, Medium{MIME: MIMEPDF, Pages: 1}, 0, CauseBadRequest},
+		{mistral, Medium{MIME: MIMEPNG, Data: make([]byte, 10*megabyte+1)}, 0, CauseTooLarge},
+	} {
+		estimate, most, err := codecFor(t, tt.p, Settings{}).MediumTokens(tt.m)
+		cause := ""
+		if problem, ok := errors.AsType[*MediumError](err); ok {
+			cause = problem.Cause
+		}
+		if estimate != tt.estimate || most < estimate || cause != tt.cause {
+			t.Errorf("%s, %s: got %d to %d, %v", tt.p.Name, tt.m.MIME, estimate, most, err)
+		}
+	}
+}

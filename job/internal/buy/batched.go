@@ -1,0 +1,193 @@
+package buy
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/send"
+	"github.com/sluice/sluice/job/internal/task"
+)
+
+// A Batched is an executor that writes calls for its one target's Batch API, and reads their results, perhaps in
+// another process. The live limits play no part in it. It is not safe for concurrent use.
+type Batched struct {
+	e         *Executor
+	t         *target
+	livePrice Price
+	// earlier has the codecs of forms that the target has left, for the batches that were sent in them.
+	earlier map[provider.Form]*codecs
+}
+
+// Batched turns the executor to a Batch API until [Batched.Close]. Discount is the share of the live price that
+// this charges, and addsDiscounts says whether cached tokens are cheaper still.
+func (e *Executor) Batched(discount float64, addsDiscounts bool) *Batched {
+	t := e.targets[0]
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	b := &Batched{e: e, t: t, livePrice: t.Price, earlier: map[provider.Form]*codecs{}}
+	t.Price = Price{discount * t.Price.Input, discount * t.Price.Cached, discount * t.Price.Output}
+	if !addsDiscounts {
+		t.Price.Cached = t.Price.Input
+	}
+	t.batched, t.quota.limits = true, nil
+	return b
+}
+
+// Close turns the executor back to live calls.
+func (b *Batched) Close() {
+	b.e.mu.Lock()
+	defer b.e.mu.Unlock()
+	b.t.Price, b.t.batched, b.t.capBinds = b.livePrice, false, false
+	b.t.quota.update(&b.t.Target, sluice.Snapshot{})
+}
+
+// SaveOnCaps brings a chosen cap down towards the answers seen so far. Each call's cap counts against the budget
+// while it is out, so lower ones let more calls go at once.
+func (b *Batched) SaveOnCaps() {
+	left := b.e.Left()
+	b.e.mu.Lock()
+	defer b.e.mu.Unlock()
+	b.t.capBinds, b.t.quota.left = true, left
+}
+
+// Proven reports whether a valid answer has come, and no spot check is waiting for another.
+func (b *Batched) Proven() bool {
+	b.e.mu.Lock()
+	defer b.e.mu.Unlock()
+	return b.t.answers > 0 && len(b.e.packing.open) == 0
+}
+
+// CheckFailed is [Executor.CheckFailed].
+func (b *Batched) CheckFailed() error { return b.e.CheckFailed() }
+
+// A BatchCall is one call of a batch.
+type BatchCall struct {
+	// Items is how many of the ready items it asks.
+	Items int
+	// Rejected, if set, has their outcomes, because they cannot be sent.
+	Rejected []batch.Outcome
+
+	URL   *url.URL // It is where the call would go live.
+	Body  []byte
+	Model string
+	// Tokens estimates its prompt, and Worst is the most that it can cost.
+	Tokens int
+	Worst  float64
+	// Memo is for [Batched.Conclude].
+	Memo string
+}
+
+// A memo is what the reading of a result needs to know about its request. Journals hold memos.
+type memo struct {
+	Form      provider.Form `json:"form,omitzero"`
+	Cap       int           `json:"cap,omitzero"`
+	CapChosen bool          `json:"chosen,omitzero"`
+	OwnCap    bool          `json:"own,omitzero"`
+	Tokens    int           `json:"in,omitzero"`
+	// IDs are those of a pack's rows.
+	IDs []string `json:"ids,omitzero"`
+}
+
+// Encode makes the next call from the first of the ready items.
+func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64) (BatchCall, error) {
+	e := b.e
+	call := BatchCall{Items: min(e.Take(ready, batch.Load{}), len(ready))}
+	q, err := e.newQuestion(ready[:call.Items])
+	var r *request
+	if err == nil {
+		q.budgetLeft = budgetLeft
+		r, err = e.encode(q, b.t)
+	}
+	if failure, is := errors.AsType[*batch.Failure](err); is {
+		call.Rejected = e.fail(q, nil, failure)
+		return call, nil
+	} else if err != nil {
+		return call, err
+	}
+
+	m := memo{Cap: r.outputCap, CapChosen: r.capChosen, OwnCap: r.ownCap, Tokens: r.estimate, IDs: r.ids}
+	if r.codec != nil {
+		m.Form = r.codecs.form
+	}
+	text, _ := json.Marshal(m) // It holds only texts and numbers.
+	call.URL, call.Body, call.Model = r.http.URL, r.body, r.info.Model
+	call.Tokens, call.Worst, call.Memo = r.estimate, r.worst, string(text)
+	return call, nil
+}
+
+// Fail returns the outcomes of items whose call was turned away by itself.
+func (b *Batched) Fail(items []*batch.Item, cause, message string) []batch.Outcome {
+	q := &question{items: items, hint: decodeHint(items[0].Hint)}
+	return b.e.fail(q, nil, b.e.failure(cause, message, nil, true))
+}
+
+// Conclude reads the reply to a call of a batch for an endpoint, such as "/v1/embeddings". An error says that no
+// call can work, and comes with no outcomes.
+func (b *Batched) Conclude(
+	call *batch.RemoteCall, endpoint string, status int, body []byte,
+) ([]batch.Outcome, batch.Receipt, error) {
+	r, err := b.restore(call, endpoint)
+	if err != nil {
+		return nil, batch.Receipt{}, err
+	}
+	result := &send.Result{
+		Response: &http.Response{StatusCode: status, Status: http.StatusText(status)},
+		Reply:    r.info.Read(status, nil, body, time.Now()),
+		Body:     body,
+	}
+	result.ProviderFault = result.Reply.Class == provider.RateLimited || result.Reply.Class == provider.Overloaded
+	c := b.e.conclude(r, result)
+	return c.outcomes, c.receipt, c.err
+}
+
+// restore returns a request as far as it is needed to read its reply.
+func (b *Batched) restore(call *batch.RemoteCall, endpoint string) (*request, error) {
+	e := b.e
+	var m memo
+	if err := json.Unmarshal([]byte(call.Memo), &m); err != nil {
+		return nil, errors.New("the journal's record of a batch is damaged")
+	}
+	q := &question{items: call.Items, hint: decodeHint(call.Items[0].Hint), ids: m.IDs, packed: m.IDs != nil}
+	r := &request{
+		question: q, target: b.t, outputCap: m.Cap, capChosen: m.CapChosen, ownCap: m.OwnCap,
+		estimate: m.Tokens, worst: call.Worst, sent: provider.Request{Cap: m.Cap},
+	}
+	if e.Task.Kind == task.Ready {
+		r.http = &http.Request{Method: http.MethodPost, URL: &url.URL{Path: endpoint}}
+		r.info = provider.Call{Provider: b.t.Provider, API: provider.Recognise(r.http)}
+		return r, nil
+	}
+
+	var err error
+	if r.codecs, err = b.codecsOf(m.Form); err != nil {
+		return nil, err
+	}
+	r.codec, r.http, r.info = r.codecs.single, r.codecs.http, r.codecs.info
+	if r.packed && r.codecs.packed != nil { // This run need not pack as the one that sent the call did.
+		r.codec = r.codecs.packed
+	}
+	if e.Task.Kind == task.Embedding {
+		r.sent.Texts = make([]string, len(call.Items))
+	} else if values, err := e.Task.Values(call.Items[0].Data); err == nil && !r.packed {
+		r.sent.Text = e.Task.Text(values)[len(e.Task.SharedText()):]
+	}
+	return r, nil
+}
+
+func (b *Batched) codecsOf(form provider.Form) (c *codecs, err error) {
+	b.e.mu.Lock()
+	defer b.e.mu.Unlock()
+	if form == b.t.codecs.form {
+		return b.t.codecs, nil
+	}
+	if b.earlier[form] == nil {
+		b.earlier[form], err = b.e.newCodecs(b.t, form)
+	}
+	return b.earlier[form], err
+}

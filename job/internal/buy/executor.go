@@ -1,0 +1,199 @@
+// Package buy buys the answers of a job. It is the [batch.Executor] that knows about models.
+//
+// It decides how many items go into a call, encodes that call for each target, lets package send deliver it to
+// the first that has room, and turns the reply into an outcome for each item. On the way it finds out what each
+// target accepts and needs: the form of a request, the output cap, the size of a pack, the use of its cache.
+// None of that is part of an answer's key.
+package buy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/send"
+	"github.com/sluice/sluice/job/internal/task"
+)
+
+const (
+	// AutoPack is the [Config.Pack] that lets the executor choose.
+	AutoPack = -1
+
+	// leastWaiting calls keep any limiter fed while few are in flight. More would only be formed early, before
+	// what the calls ahead of them teach.
+	leastWaiting = 8
+	// maxWaiting keeps a limiter fed at any rate, yet lets a retry reach the head of its queue soon.
+	maxWaiting = 64
+	// mediaMemory bounds the attachments of all calls under way, as they are encoded.
+	mediaMemory = 32 << 20
+)
+
+// Config says what to buy, and where.
+type Config struct {
+	Task    *task.Task
+	Secrets *task.Secrets
+	Targets []Target
+	// MaxTokens is the cap for one row's answer. Zero lets the executor choose.
+	MaxTokens int
+	// Pack is the number of rows in a call, or [AutoPack]. Zero is 1.
+	Pack int
+	// IgnoreCheck keeps packs of a given size going although they change answers.
+	IgnoreCheck bool
+	Structured  provider.Structured
+	Attempts    int
+	Priority    int
+	Timeout     time.Duration
+	// Budgeted says that every request needs a cap, so that its cost is bounded.
+	Budgeted bool
+
+	// JobID keeps the idempotency keys of two jobs apart.
+	JobID string
+	// Rows is the size of the job, and Left returns how many rows this run has yet to do.
+	Rows int
+	Left func() int
+	// Memory is what [Executor.Memory] returned in an earlier run of the same settings.
+	Memory string
+	Logger *slog.Logger
+}
+
+// An Executor is safe for concurrent use.
+type Executor struct {
+	Config
+	targets []*target
+	// shared estimates the start that all requests for one row have in common, and that of all packs.
+	shared [2]int
+	media  *semaphore.Weighted
+	// readingMedia lets one call at a time read files for which there may be no room yet.
+	readingMedia *semaphore.Weighted
+	// diverted counts the calls under way that only some of the targets may take.
+	diverted atomic.Int64
+
+	// mu guards what is learned, here and in the targets. The scheduler calls Take with its own lock held, so
+	// nothing that holds mu may call the scheduler.
+	mu      sync.Mutex
+	grouper grouper
+	packing packing
+}
+
+// New checks that every target can be asked what the task asks.
+func New(config Config) (*Executor, error) {
+	e := &Executor{Config: config, media: semaphore.NewWeighted(mediaMemory), readingMedia: semaphore.NewWeighted(1)}
+	e.shared = [2]int{e.sharedTokens(false), e.sharedTokens(true)}
+	remembered := decodeMemory(config.Memory)
+	for _, t := range config.Targets {
+		target, err := e.newTarget(t, remembered.Targets[t.memoryName()])
+		if err != nil {
+			return nil, err
+		}
+		e.targets = append(e.targets, target)
+	}
+	e.packing = newPacking(&config, remembered.Packing)
+	if e.packs() && len(e.packing.closed) == 0 {
+		e.Logger.Warn("packed answers cannot be checked against single ones, as no field has a fixed set of values")
+	}
+	e.grouper = e.newGrouper()
+	return e, nil
+}
+
+// Do implements [batch.Executor].
+func (e *Executor) Do(ctx context.Context, call *batch.Call) ([]batch.Outcome, error) {
+	e.refreshQuotas(false)
+	if err := e.CheckFailed(); err != nil {
+		return nil, &batch.StopError{Err: err}
+	}
+	if len(decodeHint(call.Items[0].Hint).Skip) > 0 {
+		e.diverted.Add(1)
+		defer e.diverted.Add(-1)
+	}
+	q, release, err := e.prepare(ctx, call)
+	if failure, is := errors.AsType[*batch.Failure](err); is {
+		return e.fail(&question{items: call.Items, hint: decodeHint(call.Items[0].Hint)}, nil, failure), nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer release()
+
+	var worst float64
+	choices := make([]*send.Call, len(q.requests))
+	for i, r := range q.requests {
+		worst = max(worst, r.worst)
+		choices[i] = e.sendable(r, call)
+	}
+	if err := call.Reserve(ctx, worst); err != nil {
+		return nil, err
+	}
+	result, err := send.Do(ctx, call, choices...)
+	if err != nil {
+		return e.notSent(ctx, call, q, err)
+	}
+	r := q.requestOf(result.Call)
+	if result.Lost {
+		call.Landed(true)
+	}
+	e.mu.Lock()
+	firstReplies := r.target.answers == 0
+	e.mu.Unlock()
+	e.refreshQuotas(firstReplies) // They may have stated the limits that the next calls are shaped for.
+	c := e.conclude(r, result)
+	call.Bill(c.receipt)
+	if c.recall {
+		call.RecallOthers()
+	}
+	result.Done(c.valid)
+	return c.outcomes, c.err
+}
+
+// prepare encodes a call for each target that may take it. A [*batch.Failure] concerns only its items.
+func (e *Executor) prepare(ctx context.Context, call *batch.Call) (q *question, release func(), err error) {
+	if len(e.Task.Attach) > 0 {
+		if err := e.readingMedia.Acquire(ctx, 1); err != nil {
+			return nil, nil, err
+		}
+		defer e.readingMedia.Release(1)
+	}
+	if q, err = e.newQuestion(call.Items); err != nil {
+		return nil, nil, err
+	}
+	q.budgetLeft = call.BudgetLeft()
+	if err := e.encodeAll(q); err != nil {
+		return nil, nil, err
+	}
+	if len(e.Task.Attach) == 0 {
+		return q, func() {}, nil
+	}
+	size := min(q.dropMedia(), mediaMemory)
+	if err := e.media.Acquire(ctx, size); err != nil {
+		return nil, nil, err
+	}
+	return q, func() { e.media.Release(size) }, nil
+}
+
+// notSent deals with a call that no target admitted.
+func (e *Executor) notSent(ctx context.Context, call *batch.Call, q *question, err error) ([]batch.Outcome, error) {
+	long, isLong := errors.AsType[*sluice.WaitError](err)
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case errors.As(err, new(*sluice.TooLargeError)):
+		r := q.requests[0]
+		lowered := e.lowerCap(r)
+		if lowered {
+			call.RecallOthers()
+			return q.again(), nil
+		}
+		outcomes := e.fail(q, r, e.failure(provider.CauseTooLarge, err.Error(), nil, true))
+		e.continueCheck(q.items[0], &outcomes[0])
+		return outcomes, nil
+	case isLong:
+		return nil, &batch.StopError{Err: e.waitError(long, q.requests[0].target), LetOthersGo: true}
+	}
+	return nil, &batch.StopError{Err: err}
+}

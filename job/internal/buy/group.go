@@ -1,0 +1,146 @@
+package buy
+
+import (
+	"math"
+
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job/internal/buy/pack"
+	"github.com/sluice/sluice/job/internal/task"
+)
+
+const (
+	// firstEmbedTexts is how many texts the first calls for embeddings have. Each success multiplies it by growth.
+	firstEmbedTexts = 64
+	growth          = 4
+	// maxVectorBytes bounds the vectors of one call, so that its reply stays a modest part of the job's memory.
+	maxVectorBytes = 12 << 20
+	// maxPackTokens bounds the rows of a pack. It fits any present context, and packing gains nothing on long rows.
+	maxPackTokens = 32_000
+	// firstPatience is how many calls of the largest good size succeed before a size that failed is tried again.
+	firstPatience = 16
+)
+
+// A grouper finds the largest number of items that a call may have, by a search between the largest size that
+// worked and the smallest that did not.
+type grouper struct {
+	size      int
+	good, bad int // Bad is 0 while no size is known to fail.
+	// wins counts the successes since the search closed, and patience how many reopen it.
+	wins, patience int
+	// vectorBytes is the size of one vector, once one has been seen.
+	vectorBytes int
+}
+
+func (e *Executor) newGrouper() grouper {
+	if e.Task.Kind == task.Embedding {
+		return grouper{size: firstEmbedTexts, patience: firstPatience}
+	}
+	return grouper{size: pack.MaxSize, patience: firstPatience}
+}
+
+func (g *grouper) succeeded(n int) {
+	g.good = max(g.good, n)
+	if n >= g.bad {
+		g.bad = 0
+	}
+	switch {
+	case n < g.size:
+	case g.bad == 0:
+		g.size = growth * n
+	case g.bad-g.good > 1+g.good/8:
+		g.size = (g.good + g.bad) / 2
+	default:
+		g.wins++
+		if g.wins >= g.patience {
+			g.size, g.bad, g.wins, g.patience = g.bad, 0, 0, 2*g.patience
+		}
+	}
+}
+
+// failed notes a call that brought no answer. One of a size that has worked fails for one of its items.
+func (g *grouper) failed(n int) {
+	if n == 1 { // One bad item may be all that was wrong with the larger calls.
+		g.size, g.bad = max(g.size, g.bad), 0
+		return
+	}
+	if n <= g.good || g.bad > 0 && n >= g.bad {
+		return
+	}
+	g.bad, g.size = n, max(g.good, n/2)
+}
+
+// Take implements [batch.Executor].
+func (e *Executor) Take(ready []*batch.Item, load batch.Load) int {
+	// Calls that wait for one target in particular must not keep the others idle.
+	if load.Waiting-int(e.diverted.Load()) >= min(max(leastWaiting, load.InFlight), maxWaiting) {
+		return 0
+	}
+	if !e.groups() {
+		return 1
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	most, tokens := e.groupBounds()
+	n := 0
+	for _, item := range ready {
+		if h := decodeHint(item.Hint); len(h.Skip) > 0 {
+			most = 1
+		} else if h.Group > 0 {
+			most = min(most, h.Group)
+		}
+		if n >= most {
+			break
+		}
+		own, withAnswer := e.itemTokens(item)
+		e.packing.noteRow(own)
+		tokens -= withAnswer
+		if n > 0 && tokens < 0 {
+			break
+		}
+		n++
+	}
+	n = max(n, 1)
+	if n > 1 && e.packing.holds(load.Waiting+load.InFlight, e.Rows) {
+		return 0
+	}
+	return n
+}
+
+// groupBounds returns the most items and tokens for a call, which every target must be able to take.
+func (e *Executor) groupBounds() (items, tokens int) {
+	items, tokens = e.grouper.size, math.MaxInt32
+	if e.packs() {
+		items, tokens = min(items, e.packSize()), maxPackTokens
+	} else if e.grouper.vectorBytes > 0 {
+		items = min(items, maxVectorBytes/e.grouper.vectorBytes)
+	}
+	for _, t := range e.targets {
+		room := t.quota.tokenRoom()
+		if e.packs() {
+			if context := t.codecs.form.Context; context > 0 {
+				room = min(room, int(roomShare*float64(context)))
+			}
+			room -= e.shared[forPack]
+		} else {
+			mostTexts, mostTokens := t.codecs.single.EmbedLimits()
+			items, room = min(items, mostTexts), min(room, int(roomShare*float64(mostTokens)))
+		}
+		tokens = min(tokens, room)
+	}
+	return max(items, 1), tokens
+}
+
+// itemTokens estimates what an item adds to a call, by itself and with its answer.
+func (e *Executor) itemTokens(item *batch.Item) (own, withAnswer int) {
+	values, _ := e.Task.Values(item.Data) // A damaged row is reported when it is sent.
+	if !e.packs() {
+		own = len(e.Task.Text(values))/bytesPerToken + 1
+		return own, own
+	}
+	bytes := 0
+	for _, value := range values {
+		bytes += len(value)
+	}
+	own = bytes / bytesPerToken
+	return own, own + 2*pack.IDTokens + max(e.MaxTokens, e.targets[0].lengths[forPack].usual.Output)
+}

@@ -1,0 +1,32 @@
+package buy
+
+import "encoding/json"
+
+// A hint is what one call leaves for the next call of the same item. Journals hold hints, and one that cannot be
+// read counts as empty.
+type hint struct {
+	// Cap is the least cap to give.
+	Cap int `json:"cap,omitzero"`
+	// AtCeiling says that the answer was cut off although no higher cap could be chosen.
+	AtCeiling bool `json:"at_ceiling,omitzero"`
+	// Group is the most items that may share the call.
+	Group int `json:"group,omitzero"`
+	// Skip names the targets that cannot answer the item, and Tries counts its invalid answers since the last.
+	Skip  []string `json:"skip,omitzero"`
+	Tries int      `json:"tries,omitzero"`
+}
+
+func decodeHint(text string) (h hint) {
+	if text != "" {
+		_ = json.Unmarshal([]byte(text), &h)
+	}
+	return h
+}
+
+func (h hint) encode() string {
+	text, _ := json.Marshal(h) // It holds only texts and numbers.
+	if len(text) == len("{}") {
+		return ""
+	}
+	return string(text)
+}

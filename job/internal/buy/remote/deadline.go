@@ -1,0 +1,77 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/internal/provider/batchapi"
+)
+
+const (
+	// liveMargin allows for a forecast of the live calls that is too hopeful.
+	liveMargin = 1.25
+	// A provider may take ten minutes to cancel a batch, and the last live calls need time to be answered. A short
+	// deadline gives at most slackShare of itself to that, or its batches would get no chance.
+	slack      = 15 * time.Minute
+	slackShare = 0.4
+)
+
+// A Deadline is when a job must be done.
+type Deadline struct {
+	At time.Time `json:"at"`
+	// Span is the time that the job was given.
+	Span time.Duration `json:"span"`
+	// PerRow is the time in seconds that a row would take live.
+	PerRow float64 `json:"-"`
+}
+
+// LiveTime returns how long so many rows would take live.
+func (d *Deadline) LiveTime(rows float64) time.Duration {
+	const century = 100 * 365 * 24 * time.Hour
+	return time.Duration(min(rows*d.PerRow, century.Seconds()) * float64(time.Second))
+}
+
+// switchTime returns when to cancel the batches, as far as they have come. It may be far in the future.
+func (r *runner) switchTime() time.Time {
+	never := time.Now().Add(batchapi.Window)
+	d := r.Deadline
+	if d == nil || r.Cancel || r.stopped != nil {
+		return never
+	}
+	rows := float64(r.Run.Progress().Left)
+	for _, b := range r.batches {
+		if !b.Collected {
+			rows -= float64(b.Rows) * float64(min(b.Done, b.Requests)) / float64(b.Requests)
+		}
+	}
+	live := d.LiveTime(rows)
+	r.liveAtFirst = cmp.Or(r.liveAtFirst, live)
+	r.inReach = r.inReach || live <= time.Until(d.At)
+	switch {
+	case rows <= 0:
+		return never // Only results are awaited, and cancelling would bring them no sooner.
+	case r.inReach:
+		reserve := time.Duration(liveMargin*float64(live)) + min(slack, time.Duration(slackShare*float64(d.Span)))
+		return d.At.Add(-reserve)
+	case r.liveAtFirst < batchapi.Window:
+		return d.At // Only the batches can still be in time, so they get all of it.
+	}
+	return never // Live calls would take longer than the slowest batch.
+}
+
+// goLive tells each batch to end, and collects those that do so at once.
+func (r *runner) goLive(ctx context.Context) error {
+	r.Logger.Info("the rest is done with live calls, at the full price, to meet the deadline")
+	r.Cancel = true
+	for _, b := range r.batches {
+		b.next = time.Time{}
+	}
+	if err := r.stepAll(ctx); err != nil {
+		return err
+	}
+	if r.stopped != nil {
+		return r.stopped
+	}
+	return ErrGoLive
+}

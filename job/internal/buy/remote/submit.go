@@ -1,0 +1,272 @@
+package remote
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/batchapi"
+	"github.com/sluice/sluice/job/internal/buy"
+)
+
+// maxValidating bounds the batches that may yet be turned away, and so the uploads that a full queue wastes.
+const maxValidating = 4
+
+// A draft holds the requests of a batch in a temporary file, so that they can be sent again and take no memory.
+type draft struct {
+	file *os.File
+	// worst is the most that its requests can cost.
+	worst float64
+	// uploadFailed is set once an upload has had no good reply.
+	uploadFailed bool
+}
+
+func newDraft() (*draft, error) {
+	file, err := os.CreateTemp("", "sluice-batch")
+	if err != nil {
+		return nil, err
+	}
+	// Where the system allows it, not even a kill then leaves the rows behind.
+	_ = os.Remove(file.Name())
+	return &draft{file: file}, nil
+}
+
+func (b *tracked) closeDraft() {
+	if b.draft != nil {
+		b.draft.file.Close()
+		_ = os.Remove(b.draft.file.Name()) // It is usually gone already.
+		b.draft = nil
+	}
+}
+
+func (r *runner) closeDrafts() {
+	for _, b := range r.batches {
+		b.closeDraft()
+	}
+}
+
+// submit forms a batch and puts it on record, if there are rows to ask and room for them.
+func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
+	if r.Cancel {
+		return false, nil
+	}
+	ready, err := r.Run.Ready()
+	if err != nil {
+		return false, err
+	}
+	nothingOut := len(ready) == 0 && len(r.batches) == 0
+	if !r.trialUntil.IsZero() && (nothingOut || r.Executor.Proven() || time.Now().After(r.trialUntil)) {
+		r.trialUntil = time.Time{}
+		r.Run.EndSample()
+		return true, nil
+	}
+	if len(ready) == 0 {
+		return false, nil
+	}
+	r.stop(r.Executor.CheckFailed())
+	unsure := slices.DeleteFunc(slices.Clone(r.batches), func(b *tracked) bool { return b.running() || b.Collected })
+	sending := slices.ContainsFunc(unsure, func(b *tracked) bool { return b.draft != nil })
+	room := r.queue.room(r.batches)
+	if r.stopped != nil || r.overBudget != nil || sending || len(unsure) >= maxValidating || room == 0 {
+		return false, nil
+	}
+	if r.tinyBatches >= maxTinyBatches && len(r.batches) > 0 {
+		return false, nil // Those that are out may leave enough of the budget for a larger one.
+	}
+
+	b := &tracked{record: record{
+		Label: "sluice-" + strings.ToLower(rand.Text()[:16]), Formed: time.Now(), Strays: r.Client.UsesFiles(),
+	}}
+	if b.draft, err = newDraft(); err != nil {
+		return false, err
+	}
+	if err := r.fill(ctx, b, room); err != nil || b.Requests == 0 {
+		b.closeDraft()
+		return err == nil, err
+	}
+	if err := r.checkWorthSending(b); err != nil {
+		b.closeDraft()
+		return false, err
+	}
+	r.batches = append(r.batches, b)
+	stored, err := r.Run.Record(b.encode())
+	b.id = stored.ID
+	return true, err
+}
+
+// fill writes calls into a draft until it is full. It takes at least one, whatever its tokens.
+func (r *runner) fill(ctx context.Context, b *tracked, tokens int) error {
+	out := bufio.NewWriter(b.draft.file)
+	var line []byte
+	model := ""
+	for {
+		ready, err := r.Run.Ready()
+		if err != nil {
+			return err
+		}
+		if err := r.interrupted(ctx); err != nil {
+			return err
+		}
+		if len(ready) == 0 {
+			break
+		}
+		call, endpoint, err := r.encode(ready)
+		if err != nil {
+			return err
+		}
+		if call.Rejected != nil {
+			if err := r.Run.Reject(call.Rejected); err != nil {
+				return err
+			}
+			continue
+		}
+		if b.Requests == 0 {
+			b.Endpoint, model = endpoint, call.Model
+		}
+		// A batch has one endpoint and one model, and ready-made requests may have several.
+		if endpoint != b.Endpoint || call.Model != model {
+			r.Run.Skip(call.Items)
+			continue
+		}
+		line = r.Client.AppendRequest(line[:0], b.Requests == 0, b.requestID(b.Requests), endpoint, call.Body)
+		size := b.Bytes + int64(len(line))
+		if b.Requests > 0 && (b.Rows+call.Items > r.queue.items || size > r.queue.bytes || b.Tokens+call.Tokens > tokens) {
+			break
+		}
+		r.overBudget = r.Run.Add(call.Items, call.Memo, call.Worst)
+		if r.overBudget != nil {
+			r.Executor.SaveOnCaps()
+			break
+		}
+		_, _ = out.Write(line) // Flush reports any error.
+		b.Bytes = size
+		b.draft.worst += call.Worst
+		b.Requests++
+		b.Rows += call.Items
+		b.Tokens += call.Tokens
+	}
+	if err := out.Flush(); err != nil {
+		return fmt.Errorf("cannot write a batch to the folder for temporary files: %w", err)
+	}
+	return nil
+}
+
+// encode makes the next call, and returns the endpoint of the batch that it can go into.
+func (r *runner) encode(ready []*batch.Item) (call buy.BatchCall, endpoint string, err error) {
+	call, err = r.Executor.Encode(ready, r.Run.BudgetLeft())
+	if err != nil || call.Rejected != nil {
+		return call, "", err
+	}
+	endpoint, err = r.Client.Endpoint(call.URL)
+	if err != nil {
+		call.Rejected = r.Executor.Fail(ready[:call.Items], provider.CauseBadRequest, err.Error())
+	}
+	return call, endpoint, nil
+}
+
+// establish deals with a batch that is not known to exist: it finds it, makes it, or gives its rows back.
+func (r *runner) establish(ctx context.Context, b *tracked) error {
+	if !b.Creating.IsZero() {
+		if err := r.find(ctx, b); err != nil || !b.Creating.IsZero() || b.RemoteID != "" {
+			return err
+		}
+	}
+	if b.draft == nil || r.Cancel || r.stopped != nil {
+		return r.release(b, 0)
+	}
+	err := r.create(ctx, b)
+	failed, byProvider := errors.AsType[*callError](err)
+	if !byProvider {
+		return err
+	}
+	switch batchapi.KindOf(failed.err) {
+	case batchapi.Temporary, batchapi.Busy:
+		return err
+	default:
+		refusal, _ := errors.AsType[*batchapi.Error](failed.err)
+		return r.turnedAway(b, refusal)
+	}
+}
+
+// create uploads a draft and makes its batch.
+func (r *runner) create(ctx context.Context, b *tracked) error {
+	d := &batchapi.Draft{Label: b.Label, Endpoint: b.Endpoint, Requests: io.NewSectionReader(b.draft.file, 0, b.Bytes)}
+	if r.Client.UsesFiles() && b.File == "" {
+		file, err := r.Client.Upload(ctx, d)
+		if err != nil {
+			b.draft.uploadFailed = true
+			return &callError{err}
+		}
+		b.File, b.Strays = file, b.draft.uploadFailed
+	}
+	d.File, b.Creating = b.File, time.Now()
+	if err := r.save(b); err != nil {
+		return err
+	}
+	made, err := r.Client.Create(ctx, d)
+	if err == nil {
+		return r.adopt(b, made)
+	}
+	if batchapi.KindOf(err) != batchapi.Temporary {
+		b.Creating = time.Time{}
+		if err := r.save(b); err != nil {
+			return err
+		}
+	}
+	return &callError{err}
+}
+
+// adopt notes that a batch exists.
+func (r *runner) adopt(b *tracked, made batchapi.Batch) error {
+	b.closeDraft()
+	b.RemoteID, b.Creating, b.absentSince, b.interval = made.ID, time.Time{}, time.Time{}, 0
+	r.note(b, made)
+	if err := r.save(b); err != nil {
+		return err
+	}
+	r.Logger.Info("submitted a batch", "id", b.RemoteID, "rows", b.Rows)
+	return nil
+}
+
+// turnedAway deals with a batch that the provider refuses as a whole, which costs nothing.
+func (r *runner) turnedAway(b *tracked, refusal *batchapi.Error) error {
+	alone := b.Requests == 1
+	neverFits := refusal.Kind == batchapi.TooLarge || refusal.QueueTokens > 0 && b.Tokens > refusal.QueueTokens
+	var err error
+	switch {
+	case alone && neverFits:
+		err = r.failCall(b, 0, provider.CauseTooLarge, refusal.Message)
+	case refusal.Kind == batchapi.TooLarge:
+		r.queue.tooLarge(b)
+	case refusal.Kind == batchapi.QueueFull:
+		r.queueFull(b, refusal)
+	case refusal.Line > 1 && refusal.Cause == provider.CauseBadRequest:
+		// A fault that all requests share is reported at the first line.
+		err = r.failCall(b, refusal.Line-1, refusal.Cause, refusal.Message)
+		r.noteFruit(b)
+	default:
+		r.stop(r.refusal(refusal))
+	}
+	if err != nil {
+		return err
+	}
+	return r.release(b, 0)
+}
+
+func (r *runner) failCall(b *tracked, number int, cause, message string) error {
+	calls, err := r.Run.Calls(b.id, []int{number})
+	if err != nil || calls[number] == nil {
+		return err
+	}
+	r.Run.Settle(calls[number], r.Executor.Fail(calls[number].Items, cause, message), batch.Receipt{})
+	return r.Run.Save()
+}

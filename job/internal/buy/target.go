@@ -1,0 +1,297 @@
+package buy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/send"
+	"github.com/sluice/sluice/job/internal/buy/pack"
+	"github.com/sluice/sluice/job/internal/task"
+	"github.com/sluice/sluice/job/internal/task/schema"
+)
+
+// A Target is a place where answers are bought.
+type Target struct {
+	// Name is what users see, such as "groq/llama". It holds no secret.
+	Name string
+	// Provider is nil for a task that has a URL of its own.
+	Provider       *provider.Provider
+	BaseURL, Model string
+	// Header has the key.
+	Header http.Header
+	// Extra is the task's, with its secrets filled in.
+	Extra    []byte
+	Fallback bool
+	Price    Price
+	// Limits are those that the Sender was told to obey.
+	Limits []sluice.Limit
+	// Sender is nil where nothing is to be sent.
+	Sender *send.Sender
+}
+
+// A Price is the cost of a million tokens.
+type Price struct {
+	Input, Cached, Output float64
+}
+
+// memoryName tells apart two servers that have the same model.
+func (t *Target) memoryName() string {
+	if u, err := url.Parse(t.BaseURL); err == nil && u.Host != "" {
+		return fmt.Sprintf("%s at %.4x", t.Name, sha256.Sum256([]byte(u.Host)))
+	}
+	return t.Name
+}
+
+// A target is a Target with what has been learned about it. The executor's mutex guards all that changes.
+type target struct {
+	Target
+	concurrency *send.Concurrency
+	observe     func(send.Event)
+
+	// batched is set while its calls go to its Batch API.
+	batched bool
+
+	codecs *codecs
+	// changes counts the forms that were tried, and valid and invalid the answers under the present one.
+	changes, valid, invalid int
+	// proven is the last form that brought a valid answer.
+	proven provider.Form
+	guess  guess
+	// rejected is the form that was last given up because the server rejected a request in it.
+	rejected *codecs
+
+	quota   quota
+	lengths [2]lengths
+	// firstCap is the cap to give while nothing speaks for another.
+	firstCap    int
+	lastPackCap int
+	// capBinds is set once the cap is found to be charged against a limit that binds. OfferedCap is the highest
+	// cap for a row that calls have been given since they were last recalled.
+	capBinds   bool
+	offeredCap [2]int
+	cache      cache
+
+	answers, refused int
+	controls         int
+	controlCost      float64
+	// message is what the provider said when it last gave no answer, and stopped why the target is not used.
+	message string
+	stopped error
+	// lastAnswered is the last request of a custom task that worked.
+	lastAnswered *url.URL
+}
+
+// codecs write a target's requests in one form. They never change.
+type codecs struct {
+	form provider.Form
+	// single is for one row or for texts to embed, and packed for several rows. Either may be nil.
+	single, packed *provider.Codec
+	// http and info describe all their requests, and sizes the part that these have in common.
+	http  *http.Request
+	info  provider.Call
+	sizes [2]requestSize
+}
+
+// A requestSize is that of a request with no row in it.
+type requestSize struct {
+	bytes, tokens int
+	// choices is the number of answers that it asks for.
+	choices int
+}
+
+func (e *Executor) newTarget(config Target, remembered targetMemory) (*target, error) {
+	t := &target{
+		Target: config, concurrency: send.NewConcurrency(e.Timeout, len(config.Limits) > 0),
+		firstCap: firstCap, proven: remembered.Form, valid: remembered.Valid,
+		lengths: [2]lengths{{samples: remembered.Single}, {samples: remembered.Packed}},
+	}
+	t.observe = func(event send.Event) { e.observe(t, event) }
+	t.guess.over = t.valid > 0
+	t.quota.declare(&config)
+	form := remembered.Form
+	if e.Structured != "" && e.Structured != form.Structured {
+		form.Structured, form.Described = e.Structured, false
+		t.valid = 0
+	}
+	if e.MaxTokens > 0 {
+		form.Context = 0 // It would make the codec lower the user's cap.
+	}
+	var err error
+	if t.codecs, err = e.newCodecs(t, form); err != nil {
+		return nil, err
+	}
+	if e.Task.Kind == task.Prompt {
+		t.cache = newCache(t.codecs.single.Caching(), e.shared[kindOf(e.packs())], e.Left())
+		if t.cache.on {
+			t.concurrency.StartAlone()
+		}
+	}
+	return t, nil
+}
+
+// What is learned about calls for one row is kept apart from what is learned about packs, under these indexes.
+const (
+	forRow = iota
+	forPack
+)
+
+func kindOf(packed bool) int {
+	if packed {
+		return forPack
+	}
+	return forRow
+}
+
+// groups reports whether a call may have several items.
+func (e *Executor) groups() bool { return e.packs() || e.Task.Kind == task.Embedding }
+
+func (e *Executor) packs() bool { return e.Pack > 1 || e.Pack == AutoPack }
+
+func (e *Executor) newCodecs(t *target, form provider.Form) (c *codecs, err error) {
+	c = &codecs{form: form}
+	asked := e.Task
+	if asked.Kind != task.Prompt && asked.Kind != task.Embedding {
+		return c, nil
+	}
+	settings := provider.Settings{
+		BaseURL: t.BaseURL, Model: t.Model, System: asked.SystemText(), Temperature: asked.Temperature,
+		Schema: asked.Schema, Extra: t.Extra, Embed: asked.Kind == task.Embedding, Form: form,
+	}
+	if asked.Kind == task.Prompt {
+		settings.Shared = asked.SharedText()
+	}
+	if c.single, err = t.Provider.Codec(settings); err != nil {
+		return nil, err
+	}
+	if e.packs() {
+		settings.System, settings.Shared, settings.Schema = e.packInstructions(), "", schema.Rows(asked.Schema)
+		if c.packed, err = t.Provider.Codec(settings); err != nil {
+			return nil, err
+		}
+	}
+	address, err := task.ParseURL(c.single.URL)
+	if err != nil {
+		return nil, err
+	}
+	c.http = &http.Request{Method: http.MethodPost, URL: address, Header: t.Header}
+	empty := provider.Request{Cap: 1, Texts: []string{""}}
+	for kind, codec := range []*provider.Codec{c.single, c.packed} {
+		if codec != nil {
+			body := codec.Encode(empty)
+			c.info = provider.Inspect(c.http, body)
+			c.sizes[kind] = requestSize{len(body), c.info.Input, max(c.info.Output/max(codec.Cap(empty), 1), 1)}
+		}
+	}
+	return c, nil
+}
+
+func (e *Executor) packInstructions() string {
+	outline := e.Task.Outline(pack.Columns(e.Task.Columns()))
+	return pack.Instructions(e.Task.SystemText(), outline, e.Task.Answers != nil)
+}
+
+// sharedTokens estimates the start that all requests of a kind have in common.
+func (e *Executor) sharedTokens(packed bool) int {
+	if packed {
+		return len(e.packInstructions()) / bytesPerToken
+	}
+	return (len(e.Task.SystemText()) + len(e.Task.SharedText())) / bytesPerToken
+}
+
+// observe notes what an attempt says about the target.
+func (e *Executor) observe(t *target, event send.Event) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	t.quota.account = event.Account
+	if !slices.Contains(t.quota.models, event.Model) {
+		t.quota.models = append(t.quota.models, event.Model)
+		t.quota.read = time.Time{}
+	}
+	t.message = event.Message
+	switch {
+	case event.Outcome == sluice.Throttled, event.Outcome == sluice.Overloaded:
+		t.refused++
+	case event.Status == http.StatusTooManyRequests:
+		t.refused++
+	}
+}
+
+// stop takes a target out of use. It returns an error once none is left.
+func (e *Executor) stop(t *target, reason error) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	first := t.stopped == nil
+	if first {
+		t.stopped = reason
+	}
+	if !slices.ContainsFunc(e.targets, func(t *target) bool { return t.stopped == nil }) {
+		return e.targets[0].stopped
+	}
+	if first {
+		e.Logger.Warn("going on without "+t.Name, "reason", strings.TrimPrefix(reason.Error(), "sluice: "))
+	}
+	return nil
+}
+
+// A TargetStatus describes a target during or after a run.
+type TargetStatus struct {
+	Name     string `json:"name"`
+	Fallback bool   `json:"fallback,omitzero"`
+	// Answers counts the items that it has answered in this run, and Refused the calls that got a rate limit
+	// or an overload for a reply.
+	Answers int `json:"answers"`
+	Refused int `json:"calls_refused"`
+	// Controls counts the calls that held no row and only tested whether the target works. They and their
+	// ControlCost are part of the run's tally.
+	Controls    int     `json:"control_calls,omitzero"`
+	ControlCost float64 `json:"control_cost,omitzero"`
+	// Stopped says why the target is no longer used, if it is not.
+	Stopped string `json:"stopped,omitzero"`
+	// Hold is what keeps its calls back, and Message what the provider said if its last reply was no answer.
+	Hold    sluice.Hold `json:"hold,omitzero"`
+	Message string      `json:"message,omitzero"`
+	// Concurrency is the number of calls in flight that the target has earned, and Binds says whether more
+	// calls wait only for that.
+	Concurrency int  `json:"concurrency"`
+	Binds       bool `json:"concurrency_binds"`
+	// Cap is the output cap for one row, if it was chosen for the user.
+	Cap    int                  `json:"cap,omitzero"`
+	Limits []sluice.LimitStatus `json:"limits"`
+	// Advice, if set, is a cap below the user's that would be Gain times as fast. Longest is the longest answer.
+	Advice  int     `json:"advised_cap,omitzero"`
+	Gain    float64 `json:"advised_gain,omitzero"`
+	Longest int     `json:"longest_answer,omitzero"`
+}
+
+// Status describes the targets.
+func (e *Executor) Status() []TargetStatus {
+	e.refreshQuotas(true)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := make([]TargetStatus, len(e.targets))
+	for i, t := range e.targets {
+		s := TargetStatus{
+			Name: t.Name, Fallback: t.Fallback, Answers: t.answers, Refused: t.refused,
+			Hold: t.quota.hold, Message: e.Secrets.Redact(t.message), Limits: t.quota.limits,
+			Longest: t.lengths[forRow].longest(), Controls: t.controls, ControlCost: t.controlCost,
+		}
+		s.Concurrency, s.Binds = t.concurrency.Limit()
+		if t.stopped != nil {
+			s.Stopped = t.stopped.Error()
+		}
+		if e.Task.Kind == task.Prompt && e.MaxTokens == 0 && !e.packs() {
+			s.Cap = t.usualCap(false, 1)
+		} else if e.Task.Kind == task.Prompt && !e.packs() {
+			s.Advice, s.Gain = t.adviseCap(e.MaxTokens)
+		}
+		all[i] = s
+	}
+	return all
+}

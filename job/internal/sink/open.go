@@ -1,0 +1,203 @@
+package sink
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job/internal/data/table"
+)
+
+// open readies the table within one transaction, so that a conflict which is
+// found late still leaves it as it was.
+func (m *Mirror) open(ctx context.Context, tx *sql.Tx, status batch.Status) error {
+	found, err := m.table.dialect.inspect(ctx, tx)
+	if err != nil {
+		return err
+	}
+	before := ""
+	if found.exists {
+		before = found.stamp
+		err = m.reopen(ctx, tx, found, status)
+	} else {
+		err = m.create(ctx, tx)
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.bindKey(ctx, tx); err != nil {
+		return err
+	}
+	m.stamp.Revision = m.written
+	m.sign(status)
+	if m.stamp.String() == before {
+		return nil
+	}
+	return m.table.dialect.setStamp(ctx, tx, m.stamp.String())
+}
+
+// sign makes the stamp that of the job's present rows.
+func (m *Mirror) sign(status batch.Status) {
+	m.stamp.Version, m.stamp.Job, m.stamp.Loaded = stampVersion, status.ID, status.Loaded
+	m.stamp.Input, m.stamp.Selected = m.layout.Input, len(m.Selection.States) > 0
+	m.stamp.Key, m.stamp.Settings = m.layout.Key, m.Settings
+}
+
+// wanted returns the columns that the table should have.
+func (m *Mirror) wanted() ([]column, error) {
+	return m.Selection.pick(m.layout.columns(m.table.dialect.fit, m.stamp.Position))
+}
+
+func (m *Mirror) create(ctx context.Context, tx *sql.Tx) error {
+	columns, err := m.wanted()
+	if err != nil {
+		return err
+	}
+	var definitions []string
+	for _, c := range columns {
+		typeName, err := m.table.dialect.typeName(ctx, tx, c.typ)
+		if err != nil {
+			return err
+		}
+		definitions = append(definitions, quoteName(c.name)+" "+typeName)
+		m.addSlot(c, typeName)
+	}
+	m.stamp.Position, err = m.table.dialect.create(ctx, tx, strings.Join(definitions, ", "), namesOf(columns))
+	if err != nil {
+		return err
+	}
+	return m.table.createCompanion(ctx, tx)
+}
+
+func (m *Mirror) addSlot(c column, typeName string) {
+	m.stamp.Slots = append(m.stamp.Slots, slot{Name: c.name, Type: typeName, Role: m.roleOf(c)})
+	m.bindings = append(m.bindings, binding{c, typeName})
+}
+
+func (m *Mirror) roleOf(c column) role {
+	offset := c.index - len(m.layout.Input)
+	switch {
+	case offset < 0:
+		return inputRole
+	case offset == outputOffset:
+		return outputRole
+	case offset == modelOffset && m.layout.Model:
+		return modelRole
+	}
+	return ""
+}
+
+// reopen takes up a table that exists.
+func (m *Mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status batch.Status) (err error) {
+	m.stamp, err = parseStamp(found.stamp)
+	if err != nil {
+		return err
+	}
+	if err := m.checkOwner(status); err != nil {
+		return err
+	}
+	if err := m.table.dialect.lock(ctx, tx); err != nil {
+		return err
+	}
+	switch {
+	case m.stamp.Version == 1:
+		err = m.adopt(ctx, tx, found, status)
+	case !found.hasCompanion:
+		err = conflict(ErrUntraceable, "its companion table %s is missing, which tells your changes from the job's",
+			m.table.companion)
+	default:
+		m.bindSlots(found)
+	}
+	if err != nil {
+		return err
+	}
+
+	sameRows := m.stamp.Job == status.ID && m.stamp.Loaded == status.Loaded &&
+		!m.stamp.Selected && len(m.Selection.States) == 0
+	displaced := false
+	if m.layout.Key == "" && !sameRows {
+		displaced, err = m.align(ctx, tx)
+		if err != nil {
+			return err
+		}
+	}
+	slots := slices.Clone(m.stamp.Slots)
+	if err := m.alter(ctx, tx); err != nil {
+		return err
+	}
+	if displaced || m.layout.Key == "" && !slices.Equal(m.stamp.Input, m.layout.Input) {
+		// Until every row is rewritten, a note would be put on the wrong one.
+		return m.sync(func(group []row) error { return m.write(ctx, tx, group) })
+	}
+
+	// A table that has lost rows, or changed its shape, is written from the start.
+	var rows int
+	err = tx.QueryRowContext(ctx, "SELECT count(*) FROM "+m.table.name).Scan(&rows)
+	if sameRows && rows >= status.Rows && slices.Equal(slots, m.stamp.Slots) && m.stamp.Key == m.layout.Key {
+		m.written = m.stamp.Revision
+	}
+	return err
+}
+
+// checkOwner refuses another job's table. A keyed table outlives journals, so
+// it belongs to any job with the same key and settings.
+func (m *Mirror) checkOwner(status batch.Status) error {
+	key, own := m.stamp.Key, m.stamp.Job == status.ID
+	switch {
+	case key == "" && own:
+		return nil
+	case key == "":
+		return ErrForeign
+	case table.Match([]string{key}, m.layout.Key) < 0:
+		return conflict(ErrOtherKey, "its rows have accumulated under the key %.60q", key)
+	case m.stamp.isAhead(status) && !m.Inherit:
+		return conflict(ErrUntraceable, "it was last written from another journal, and may have newer rows than this one")
+	case !own && m.stamp.Settings != m.Settings && !m.Redo:
+		return conflict(ErrOtherSettings, "its answers were bought with another prompt, model or setting")
+	}
+	return nil
+}
+
+// bindSlots finds the stamp's slots in the table. They are not yet tied to the
+// results. A slot whose column a user has removed is given up.
+func (m *Mirror) bindSlots(found catalog) {
+	others := slices.Clone(found.columns)
+	take := func(name string) (c storedColumn) {
+		i := slices.IndexFunc(others, func(c storedColumn) bool { return m.table.dialect.sameName(c.name, name) })
+		if i >= 0 && name != "" {
+			c = others[i]
+			others = slices.Delete(others, i, i+1)
+		}
+		return c
+	}
+	take(m.stamp.Position)
+	m.bindings = nil
+	for i, s := range m.stamp.Slots {
+		stored := take(s.Name)
+		if stored.name == "" {
+			m.stamp.Slots[i] = slot{}
+		}
+		m.bindings = append(m.bindings, binding{column{name: stored.name, index: -1}, stored.typeName})
+	}
+	m.userColumns = others
+}
+
+// bindKey finds the key's column and makes it unique.
+func (m *Mirror) bindKey(ctx context.Context, tx *sql.Tx) error {
+	if m.layout.Key == "" {
+		return nil
+	}
+	index := table.Match(m.layout.Input, m.layout.Key)
+	i := slices.IndexFunc(m.bindings, func(b binding) bool { return b.index == index })
+	if index < 0 || i < 0 {
+		return conflict(ErrColumn, "the key %.60q must be among its columns", m.layout.Key)
+	}
+	m.key = &m.bindings[i]
+	if err := m.table.dialect.indexKey(ctx, tx, m.key.name); err != nil {
+		return fmt.Errorf("its column %.60q cannot be made unique: %w", m.key.name, err)
+	}
+	return nil
+}

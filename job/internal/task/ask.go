@@ -1,0 +1,216 @@
+// Package task says what a job asks of each row, whichever target will answer it. It decides which rows ask the
+// same, and so which answers are reused.
+//
+// Its errors name settings in backquotes, as a job file spells them.
+package task
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/job/internal/data/record"
+	"github.com/sluice/sluice/job/internal/data/table"
+	"github.com/sluice/sluice/job/internal/task/attach"
+	"github.com/sluice/sluice/job/internal/task/schema"
+)
+
+// A Spec says what to ask. Of Prompt, Embed and URL at most one is set. With none, the rows are ready-made
+// requests in the Batch format.
+type Spec struct {
+	// Provider and Model are those that the answers are filed under. Provider is nil with a URL.
+	Provider *provider.Provider
+	Model    string
+	// Simulated keeps the answers apart from those of the real provider.
+	Simulated bool
+
+	System, Prompt, Embed string
+	Temperature           *float64
+	Schema, Extra         json.RawMessage
+	// Attach has a template for the path of each file that goes with the prompt, which Files must allow.
+	Attach []string
+	Files  *attach.Files
+
+	URL, Body string
+	// Extract is the path of the answer within a JSON reply.
+	Extract string
+}
+
+// A Kind is a way of turning a row into a request.
+type Kind uint8
+
+// The kinds of task.
+const (
+	Ready     Kind = iota // The row is a line of a Batch file.
+	Prompt                // The row fills in a prompt for a model.
+	Embedding             // The row fills in a text to embed.
+	Custom                // The row fills in a URL and a body for any JSON API.
+)
+
+// A Task is a checked Spec. It is safe for concurrent use.
+type Task struct {
+	Spec
+	Kind Kind
+	// Answers checks the answers. It is nil if they have no schema.
+	Answers *schema.Schema
+
+	columns     []string
+	text        template
+	attachments []template
+	custom      *custom
+	// shared is a hash of what all rows' answers depend on. It holds no template, so that answers are keyed by
+	// the request as it is sent.
+	shared [sha256.Size]byte
+	// templates is what else the settings consist of.
+	templates string
+}
+
+// New checks spec. The secrets that a URL or a body names are looked up in secrets, and added to them.
+func New(spec Spec, secrets *Secrets) (t *Task, err error) {
+	t = &Task{Spec: spec}
+	if t.Answers, err = schema.Compile(spec.Schema); err != nil {
+		return nil, err
+	}
+	switch {
+	case spec.URL != "":
+		t.Kind, err = Custom, t.useCustom(secrets)
+	case spec.Prompt != "":
+		t.Kind, err = Prompt, t.useText(spec.Prompt)
+	case spec.Embed != "":
+		t.Kind, err = Embedding, t.useText(spec.Embed)
+	default:
+		t.columns = readyColumns
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, t.hashShared()
+}
+
+func (t *Task) useText(text string) error {
+	if all := text + t.System; Unmarked(all) != all {
+		return errors.New("a prompt is stored with the job, so it cannot hold a secret; remove the {{env:...}}")
+	}
+	t.text, t.templates = parseTemplate(text, &t.columns), text
+	for _, path := range t.Attach {
+		t.attachments = append(t.attachments, parseTemplate(path, &t.columns))
+		t.templates += "\x00" + path
+	}
+	if len(t.columns) == 0 {
+		return errors.New("the prompt names no column, so every row would get the same answer; " +
+			"write a column as {{name}}")
+	}
+	if len(parseTemplate(t.System, new([]string)).parts) > 0 {
+		return errors.New("the system prompt is the same for all rows; move the {{column}} to `prompt`, " +
+			`or write \{{ for the braces themselves`)
+	}
+	return nil
+}
+
+// hashShared decides which answers are reused, so a change to it outdates every user's journal.
+func (t *Task) hashShared() error {
+	shared := struct {
+		Provider    string          `json:"provider,omitzero"`
+		Simulated   bool            `json:"simulated,omitzero"`
+		Model       string          `json:"model,omitzero"`
+		System      string          `json:"system,omitzero"`
+		Temperature *float64        `json:"temperature,omitzero"`
+		Schema      json.RawMessage `json:"schema,omitempty"`
+		Extra       json.RawMessage `json:"extra,omitempty"`
+		Extract     string          `json:"extract,omitzero"`
+		Embedding   bool            `json:"embedding,omitzero"`
+		Attachments int             `json:"attachments,omitzero"`
+	}{"", t.Simulated, t.Model, t.System, t.Temperature, t.Schema, t.Extra, t.Extract, t.Kind == Embedding, len(t.Attach)}
+	if t.Provider != nil {
+		shared.Provider = t.Provider.Name
+	}
+	if t.Kind == Ready {
+		shared.Model = "" // Each line has it.
+	}
+	text, err := json.Marshal(shared)
+	t.shared = sha256.Sum256(text)
+	return err
+}
+
+// Columns returns the columns that a request needs.
+func (t *Task) Columns() []string { return t.columns }
+
+// Settings returns a hash of all that shapes the answers.
+func (t *Task) Settings() string { return t.hashSettings(t.templates) }
+
+func (t *Task) hashSettings(templates string) string {
+	sum := sha256.Sum256(append(t.shared[:], templates...))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Row prepares a row of the input for the job.
+func (t *Task) Row(row table.Row) (batch.Row, error) {
+	r := batch.Row{Line: row.Line, Data: record.Encode(row)}
+	filled := func(value string) bool { return strings.TrimSpace(value) != "" }
+	r.Skip = t.Kind != Ready && !slices.ContainsFunc(row.Needed, filled)
+	if r.Skip {
+		return r, nil
+	}
+	var identity string
+	switch t.Kind {
+	case Ready:
+		now, former, err := t.identifyReady(row.Needed)
+		if err != nil {
+			return r, fmt.Errorf("line %d: %w", row.Line, err)
+		}
+		identity = now
+		if former != now {
+			r.Format1Request = t.request(former)
+		}
+	case Custom:
+		identity = t.custom.identity.fill(row.Needed)
+		if t.custom.format1 != nil {
+			r.Format1Request = t.request(t.custom.format1.fill(row.Needed))
+		}
+	default:
+		identity = t.hashAttachments(row.Needed) + t.text.fill(row.Needed)
+	}
+	r.Request = t.request(identity)
+	return r, nil
+}
+
+// request returns what an item's key is the hash of. The job's output cap is no part of it.
+func (t *Task) request(identity string) []byte { return append(t.shared[:], identity...) }
+
+// Values returns the values of [Task.Columns] in a stored row.
+func (t *Task) Values(data []byte) ([]string, error) {
+	values, err := record.Needed(data)
+	if err != nil || len(values) != len(t.columns) {
+		return nil, record.ErrDamaged
+	}
+	return values, nil
+}
+
+// SystemText returns the system prompt as it is sent.
+func (t *Task) SystemText() string { return parseTemplate(t.System, nil).tail }
+
+// SharedText returns the start of the prompt, up to its first column.
+func (t *Task) SharedText() string {
+	if len(t.text.parts) == 0 {
+		return t.text.tail
+	}
+	return t.text.parts[0].text
+}
+
+// Text returns the whole prompt, or the text to embed, for a row's values.
+func (t *Task) Text(values []string) string { return t.text.fill(values) }
+
+// Outline returns the prompt with each column standing as {{name}}, under the name that is given for it.
+func (t *Task) Outline(columns []string) string {
+	names := make([]string, len(columns))
+	for i, name := range columns {
+		names[i] = "{{" + name + "}}"
+	}
+	return t.text.fill(names)
+}

@@ -1,0 +1,171 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/provider"
+)
+
+var (
+	// secretPlaceholder matches {{env:NAME}}, and the backslash that makes it plain text.
+	secretPlaceholder = regexp.MustCompile(`\\?\{\{\s*env:\s*([^{}\s]+)\s*\}\}`)
+	// credentialParam matches the query parameters that can only be credentials, whatever the API.
+	credentialParam = regexp.MustCompile(`(?i)([?&](?:api[_-]?key|access[_-]?token|client[_-]?secret)=)([^&#{]*)([&#]|$)`)
+	// SecretName matches the names that suggest a secret.
+	SecretName = regexp.MustCompile(`(?i)key|token$|secret|passw|auth|cookie|sig|credential`)
+	// secretMember finds the text of a JSON member, with its name.
+	secretMember = regexp.MustCompile(`"([^"]+)"\s*:\s*"([^"]+)"`)
+)
+
+// Secrets are the texts that must reach no file and no message.
+//
+// Some are known, because the user marked them or they are a provider's key. Others are only guessed to be
+// secret. A guess keeps text out of messages and stored failures, and never touches an answer or its key.
+type Secrets struct {
+	getenv func(string) string
+	// Each list is a part of the next. Distinctive has the known secrets that no model would write by chance.
+	distinctive, known, all []string
+}
+
+// NewSecrets returns an empty set that looks up {{env:NAME}} with getenv.
+func NewSecrets(getenv func(string) string) *Secrets { return &Secrets{getenv: getenv} }
+
+// Expand replaces each {{env:NAME}} in text by that variable, passed through escape if that is set.
+func (s *Secrets) Expand(text string, escape func(string) string) (string, error) {
+	var missing string
+	expanded := secretPlaceholder.ReplaceAllStringFunc(text, func(placeholder string) string {
+		if plain, escaped := strings.CutPrefix(placeholder, `\`); escaped {
+			return plain
+		}
+		name := secretPlaceholder.FindStringSubmatch(placeholder)[1]
+		value := strings.TrimSpace(s.getenv(name))
+		if value == "" {
+			missing = cmp.Or(missing, name)
+		}
+		s.Add(value)
+		if escape != nil {
+			return escape(value)
+		}
+		return value
+	})
+	if missing != "" {
+		return "", fmt.Errorf("{{env:%s}} needs the environment variable %[1]s, which is not set", missing)
+	}
+	return expanded, nil
+}
+
+// Unmarked returns text without its {{env:NAME}}: the part that the user wrote out.
+func Unmarked(text string) string { return replaceMarked(text, "") }
+
+func replaceMarked(text, by string) string {
+	return secretPlaceholder.ReplaceAllStringFunc(text, func(placeholder string) string {
+		if strings.HasPrefix(placeholder, `\`) {
+			return placeholder
+		}
+		return by
+	})
+}
+
+// Add adds a known secret.
+func (s *Secrets) Add(secret string) {
+	if isDistinctive(secret) {
+		s.distinctive = insert(s.distinctive, secret)
+	}
+	s.known = insert(s.known, secret)
+	s.Guess(secret)
+}
+
+// Guess adds a text that may be a secret.
+func (s *Secrets) Guess(secret string) { s.all = insert(s.all, secret) }
+
+// insert keeps longer secrets first, so that one that holds another is replaced whole.
+func insert(secrets []string, secret string) []string {
+	plain, _ := url.QueryUnescape(secret)
+	secrets = append(secrets, secret, plain, EscapeJSON(secret))
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.Compact(secrets)
+}
+
+// GuessURL adds the parts of an address that may be secret, and reports whether it has any.
+func (s *Secrets) GuessURL(address string) (found bool) {
+	// A path's segments are names up to this length, as a rule, and tokens beyond it.
+	const longestName = 19
+	guess := func(text string) {
+		if text != "" && !strings.Contains(text, "{{") {
+			s.Guess(text)
+			found = true
+		}
+	}
+	address, query, _ := strings.Cut(address, "?")
+	for param := range strings.SplitSeq(query, "&") {
+		guess(param[strings.IndexByte(param, '=')+1:])
+	}
+	_, address, _ = strings.Cut(address, "://")
+	segments := strings.Split(address, "/")
+	if at := strings.LastIndexByte(segments[0], '@'); at >= 0 {
+		user := segments[0][:at]
+		guess(user[strings.IndexByte(user, ':')+1:])
+	}
+	for i, segment := range segments[1:] {
+		if len(segment) > longestName || i > 0 && SecretName.MatchString(Unmarked(segments[i])) {
+			guess(segment)
+		}
+	}
+	return found
+}
+
+// GuessJSON adds the members of a JSON text whose names suggest a secret, and reports whether it has any.
+func (s *Secrets) GuessJSON(text string) (found bool) {
+	for _, member := range secretMember.FindAllStringSubmatch(text, -1) {
+		if SecretName.MatchString(member[1]) && !strings.Contains(member[2], "{{") {
+			s.Guess(member[2])
+			found = true
+		}
+	}
+	return found
+}
+
+// Redact returns a message, or a reply that is no answer, without any secret.
+func (s *Secrets) Redact(text string) string {
+	// A long message has been cut short, perhaps in the middle of a secret.
+	pieces := strings.Split(redact(text, s.all), provider.Ellipsis)
+	for i, piece := range pieces[:len(pieces)-1] {
+		pieces[i] = redactEnd(piece, s.all)
+	}
+	return strings.Join(pieces, provider.Ellipsis)
+}
+
+// RedactKnown returns an API's answer without the known secrets, which some APIs echo.
+func (s *Secrets) RedactKnown(text string) string { return redact(text, s.known) }
+
+// RedactDistinctive returns a model's answer without the known secrets that can only be a gateway's echo.
+func (s *Secrets) RedactDistinctive(text string) string { return redact(text, s.distinctive) }
+
+// redactEnd hides the longest start of a secret that text ends in.
+func redactEnd(text string, secrets []string) string {
+	const harmless = 3 // So few characters give nothing away, and often match by chance.
+	longest := harmless
+	for _, secret := range secrets {
+		for n := longest + 1; n < len(secret); n++ {
+			if strings.HasSuffix(text, secret[:n]) {
+				longest = n
+			}
+		}
+	}
+	if longest == harmless {
+		return text
+	}
+	return text[:len(text)-longest] + provider.Redacted
+}
+
+func redact(text string, secrets []string) string {
+	for _, secret := range secrets {
+		text = provider.NewAccount(&url.URL{}, secret).Redact(text)
+	}
+	return text
+}
