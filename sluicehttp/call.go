@@ -17,7 +17,7 @@ var errBodyTooBig = errors.New("sluice: the request's body is larger than 256 Mi
 type call struct {
 	send.Call
 	transport *Transport
-	tracer    tracer // It is nil unless the proxy made the call.
+	tracer    send.Tracer // It is nil unless the proxy made the call.
 	// original is the caller's request, with the headers that are not sent on.
 	original *http.Request
 	// waitingSince is when the call began to wait for its next attempt, and
@@ -30,12 +30,12 @@ type call struct {
 func (t *Transport) newCall(req *http.Request) (*call, error) {
 	c := &call{transport: t, original: req}
 	c.Sender, c.Request = t.sender(), withoutOwnHeaders(req)
-	c.tracer, _ = req.Context().Value(send.TracerKey{}).(tracer)
+	c.tracer, _ = req.Context().Value(send.TracerKey{}).(send.Tracer)
 	if c.tracer != nil {
 		c.Opened = c.tracer.Opened
 	}
 	if c.tracer != nil || t.Observe != nil {
-		c.Observe = c.observeAttempt
+		c.Observe = c.observe
 	}
 	bodyErr := c.readBody()
 	c.waitingSince = time.Now()

@@ -24,8 +24,8 @@ type Event struct {
 	// Status is the reply's, or zero if there was none.
 	Status  int
 	Outcome sluice.Outcome
-	// Cause is a short name for what went wrong, such as "no-credit", or for a
-	// call that was turned away the value of its [ErrorHeader].
+	// Cause is a short name for what went wrong, such as "no-credit" or
+	// "broken-stream", or for a call that was turned away the value of its [ErrorHeader].
 	Cause string
 	// Usage is what counts against the quota. It is zero if the provider reported none.
 	Usage sluice.Usage
@@ -33,17 +33,6 @@ type Event struct {
 	// that use no quota. CachedInput is the part of its Input that was cached.
 	Billed      sluice.Usage
 	CachedInput int
-}
-
-// A tracer follows one call. The proxy puts one into each request's context,
-// under [send.TracerKey], and so leaves [Transport.Observe] to its owner.
-type tracer interface {
-	// Opened is called before the call first waits.
-	Opened(account string, limiter *sluice.Limiter, request sluice.Request)
-	// Sending is called before each attempt. An error keeps the call back.
-	Sending() error
-	// Observe also gets the words that explain a failure, which may quote the prompt.
-	Observe(e Event, message string)
 }
 
 // Send implements [send.Hooks].
@@ -61,22 +50,17 @@ func (c *call) Send() error {
 // Landed implements [send.Hooks].
 func (c *call) Landed(bool) { c.waitingSince = time.Now() }
 
-func (c *call) observeAttempt(e send.Event) {
-	c.observe(Event{
-		Waited: e.Waited, Took: e.Took, Hold: e.Hold,
-		Sent: true, Status: e.Status, Outcome: e.Outcome, Cause: e.Cause,
-		Usage: e.Usage, Billed: e.Billed, CachedInput: e.CachedInput,
-	}, e.Message)
-}
-
-// observe completes an event with what is the same for all of the call's.
-func (c *call) observe(e Event, message string) {
-	e.Account, e.Model = c.Account(), c.Cost.Model
-	e.User, e.Tier, e.Priority = c.Cost.User, c.Cost.Tier, c.Cost.Priority
+// observe passes an event on. Only the tracer gets its message, which may quote the prompt.
+func (c *call) observe(e send.Event) {
 	if c.transport.Observe != nil {
-		c.transport.Observe(e)
+		c.transport.Observe(Event{
+			Account: e.Account, Model: e.Model, User: e.Request.User, Tier: e.Request.Tier, Priority: e.Request.Priority,
+			Waited: e.Waited, Took: e.Took, Hold: e.Hold,
+			Sent: e.Sent, Status: e.Status, Outcome: e.Outcome, Cause: e.Cause,
+			Usage: e.Usage, Billed: e.Billed, CachedInput: e.CachedInput,
+		})
 	}
 	if c.tracer != nil {
-		c.tracer.Observe(e, message)
+		c.tracer.Observe(e)
 	}
 }

@@ -79,15 +79,20 @@ func (c *call) turnAway(err error) (*http.Response, error) {
 	if c.Upload && c.Sends() == 0 {
 		c.original.Body.Close()
 	}
-	e := Event{Waited: time.Since(c.waitingSince), Hold: c.Hold(), Outcome: sluice.Rejected}
+	e := send.Event{
+		Account: c.Account(), Model: c.Cost.Model, Request: c.Cost,
+		Waited: time.Since(c.waitingSince), Hold: c.Hold(), Outcome: sluice.Rejected,
+	}
 	c.waited += e.Waited
 	resp := c.refusal(err)
 	if resp == nil {
-		c.observe(e, c.Info.Account.Redact(err.Error()))
+		e.Message = c.Info.Account.Redact(err.Error())
+		c.observe(e)
 		return nil, err
 	}
 	e.Status, e.Cause = resp.StatusCode, resp.Header.Get(ErrorHeader)
-	c.observe(e, c.Info.Account.Redact(ResponseError(resp).Error()))
+	e.Message = c.Info.Account.Redact(ResponseError(resp).Error())
+	c.observe(e)
 	return resp, nil
 }
 

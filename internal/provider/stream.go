@@ -43,6 +43,8 @@ type Observer struct {
 	used    counts
 	partial bool   // the usage so far is only that of the start
 	failure string // the first event that held an error
+	// finished is set by an event that ends the answer, and unread if such an event could have gone unseen.
+	finished, unread bool
 }
 
 // Observe returns an Observer for the body of a successful response with these headers.
@@ -69,8 +71,9 @@ func (o *Observer) Write(p []byte) (int, error) {
 func (o *Observer) End(now time.Time) Reply {
 	if len(o.packed) > 0 {
 		// A stream that was cut short is read as far as it goes.
-		_ = decodeTo(&o.events, o.encoding, o.packed, maxUnpacked)
+		err := decodeTo(&o.events, o.encoding, o.packed, maxUnpacked)
 		o.partial = o.partial || len(o.packed) == maxPacked
+		o.unread = err != nil
 		o.packed = nil
 	}
 	var r Reply
@@ -83,7 +86,26 @@ func (o *Observer) End(now time.Time) Reply {
 	return r
 }
 
+// Unfinished reports, after [Observer.End], that the stream surely lacks the end of its answer. A gateway may
+// close a stream cleanly although the server behind it has died.
+func (o *Observer) Unfinished() bool {
+	return o.call.API != Unrecognised && !o.finished && !o.unread && !o.events.done && !o.events.skipped
+}
+
+// endsAnswer reports an event that says why the answer ends, under a key such as finish_reason, stop_reason or
+// finishReason, or that ends a Response. It runs on every event, so it parses none. The answer's own text cannot
+// match, since its quotes are escaped.
+func endsAnswer(event string) bool {
+	_, afterKey, _ := strings.Cut(event, `eason":`)
+	reason, isText := strings.CutPrefix(strings.TrimSpace(afterKey), `"`)
+	if isText && !strings.HasPrefix(reason, `"`) {
+		return true
+	}
+	return strings.Contains(event, `"response.completed"`) || strings.Contains(event, `"message_stop"`)
+}
+
 func (o *Observer) read(event string) {
+	o.finished = o.finished || endsAnswer(event)
 	if !strings.Contains(event, `"usage`) && !strings.Contains(event, `"error"`) {
 		return
 	}
@@ -127,6 +149,9 @@ type splitter struct {
 	inString bool
 	escaped  bool
 	dropping bool // the current character is past maxString
+
+	done    bool // the stream has said [DONE], as OpenAI's do at their end
+	skipped bool // an event was longer than maxEvent
 }
 
 func (s *splitter) Write(p []byte) (int, error) {
@@ -153,6 +178,8 @@ func (s *splitter) Write(p []byte) (int, error) {
 			s.structure(b)
 		case b == ':' && (s.last == '\n' || s.last == 0):
 			s.comment = true
+		case b == ']' && s.last == 'E' && !s.comment:
+			s.done = true
 		}
 		s.last = b
 	}
@@ -172,6 +199,8 @@ func (s *splitter) structure(b byte) {
 		if s.depth == 0 {
 			if len(s.object) < maxEvent {
 				s.emit(view(s.object))
+			} else {
+				s.skipped = true
 			}
 			s.reset()
 		}

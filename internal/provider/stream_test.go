@@ -131,6 +131,35 @@ func TestStreams(t *testing.T) {
 	}
 }
 
+func TestAStreamIsUnfinishedUntilItsLastEvent(t *testing.T) {
+	const quoting = `{"choices":[{"delta":{"content":"\"finish_reason\":\"stop\" [DONE]"},"finish_reason":null}]}`
+	for _, tt := range []struct {
+		api         API
+		start, last string
+	}{
+		{Chat, sse(delta, quoting), sse("[DONE]")},
+		{Chat, sse(`{"choices":[{"finish_reason":""}]}`), sse(`{"choices":[{"finish_reason": "length"}]}`)},
+		{Chat, ": [DONE]\n\n", sse(`{"choices":[` + strings.Repeat("0,", maxEvent) + `0]}`)},
+		{Messages, messageStart, sse(`{"type":"message_delta","delta":{"stop_reason":"end_turn"}}`)},
+		{Messages, messageStart, sse(`{"type":"message_stop"}`)},
+		{Responses, sse(`{"type":"response.created"}`), sse(`{"type":"response.completed"}`)},
+		{Responses, "", sse(`{"response":{"incomplete_details":{"reason":"max_output_tokens"}}}`)},
+		{Gemini, "[" + geminiFirst, `,{"candidates":[{"finishReason": "STOP"}]}]`},
+		{Gemini, "", sse(`{"promptFeedback":{"blockReason":"SAFETY"}}`)},
+	} {
+		for stream, want := range map[string]bool{tt.start: true, tt.start + tt.last: false} {
+			for _, encoding := range []string{"", "gzip"} {
+				o := callTo("", tt.api).Observe(header("Content-Encoding: " + encoding))
+				_, _ = o.Write(encode(t, encoding, stream))
+				o.End(now)
+				if o.Unfinished() != want {
+					t.Errorf("%.200s (%q): unfinished is %v", stream, encoding, !want)
+				}
+			}
+		}
+	}
+}
+
 func TestAnObserversMemoryIsBounded(t *testing.T) {
 	for _, tt := range []struct {
 		encoding, start, filler, end string

@@ -47,6 +47,8 @@ type call struct {
 	hold         sluice.Hold // of the longest wait
 }
 
+var _ send.Tracer = (*call)(nil)
+
 func (c *call) Value(key any) any {
 	if key == (send.TracerKey{}) {
 		return c
@@ -76,7 +78,14 @@ func (c *call) Sending() error {
 }
 
 // Observe is called by the transport after each attempt, and if the call ends while it waits.
-func (c *call) Observe(e sluicehttp.Event, message string) {
+func (c *call) Observe(event send.Event) {
+	e, message := sluicehttp.Event{
+		Account: event.Account, Model: event.Model,
+		User: event.Request.User, Tier: event.Request.Tier, Priority: event.Request.Priority,
+		Waited: event.Waited, Took: event.Took, Hold: event.Hold,
+		Sent: event.Sent, Status: event.Status, Outcome: event.Outcome, Cause: event.Cause,
+		Usage: event.Usage, Billed: event.Billed, CachedInput: event.CachedInput,
+	}, event.Message
 	result := c.resultOf(e)
 	c.server.monitor.observe(c.series, result, e, message)
 	if c.inFlight {
@@ -112,6 +121,8 @@ func (c *call) resultOf(e sluicehttp.Event) result {
 		return gaveUp
 	case !e.Sent:
 		return unsent
+	case e.Cause == send.CauseHungUp:
+		return abandoned
 	case e.Outcome == sluice.Accepted && e.Cause == "" && e.Status < http.StatusBadRequest:
 		return accepted
 	case e.Outcome == sluice.Throttled, e.Outcome == sluice.Overloaded:

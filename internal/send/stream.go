@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -16,6 +17,8 @@ import (
 type stream struct {
 	body    io.ReadCloser
 	attempt *attempt
+	// caller ends when whoever reads the stream has left.
+	caller  context.Context
 	unwatch func() bool
 
 	mu       sync.Mutex
@@ -31,7 +34,7 @@ type upgraded struct {
 
 // passThrough hands on a response whose body is still open.
 func (a *attempt) passThrough(ctx context.Context) {
-	s := &stream{body: a.resp.Body, attempt: a}
+	s := &stream{body: a.resp.Body, attempt: a, caller: ctx}
 	connection, writable := a.resp.Body.(io.Writer)
 	if writable && a.resp.StatusCode == http.StatusSwitchingProtocols {
 		a.resp.Body = &upgraded{stream: s, Writer: connection}
@@ -42,7 +45,7 @@ func (a *attempt) passThrough(ctx context.Context) {
 		s.observer = a.Info.Observe(a.resp.Header)
 	}
 	a.Body = nil
-	s.unwatch = context.AfterFunc(ctx, s.end)
+	s.unwatch = context.AfterFunc(ctx, func() { s.end(nil) })
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -53,7 +56,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	}
 	s.mu.Unlock()
 	if err != nil {
-		s.end()
+		s.end(err)
 	}
 	return n, err
 }
@@ -62,25 +65,41 @@ func (s *stream) Close() error {
 	s.unwatch()
 	err := s.body.Close()
 	s.attempt.cancel(nil)
-	s.end()
+	s.end(nil)
 	return err
 }
 
-func (s *stream) end() {
+// end judges the attempt by how its body ended: with readErr, or else because the caller left.
+func (s *stream) end(readErr error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
 		return
 	}
 	s.ended = true
-	a, outcome := s.attempt, sluice.Accepted
+	a, unfinished := s.attempt, false
 	if s.observer != nil {
 		a.reply = s.observer.End(time.Now())
-		// Part of it has been passed on, so it is too late to retry, but not to slow down.
-		outcome = a.outcome()
-		if outcome != sluice.Accepted {
-			a.report(outcome)
+		unfinished = s.observer.Unfinished()
+	}
+	switch {
+	case a.reply.Class != provider.Answered, a.resp.StatusCode == http.StatusSwitchingProtocols:
+	case readErr == nil || s.caller.Err() != nil:
+		if unfinished {
+			a.reply.Cause = CauseHungUp
 		}
+	case !errors.Is(readErr, io.EOF):
+		a.breakOff(a.Info.Account.Redact(readErr.Error()))
+	case unfinished:
+		a.breakOff("it ended before the answer did")
+	}
+	outcome := a.outcome()
+	if outcome != sluice.Accepted {
+		a.report(outcome) // Part of it has been passed on, so it is too late to retry, but not to slow down.
 	}
 	a.end(outcome)
+}
+
+func (a *attempt) breakOff(how string) {
+	a.reply.Class, a.reply.Cause, a.reply.Message = provider.Failed, CauseBrokenStream, how
 }
