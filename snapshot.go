@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -65,11 +66,11 @@ func (l *Limiter) Snapshot() Snapshot {
 		Account:  l.config.Account,
 		Waiting:  l.waitingLocked(),
 		InFlight: l.state.InFlight(),
-		Members:  l.membersLocked(now),
 		Queue:    []QueueStatus{},
 	}
 	learnedLimits, learnedModels := l.learner.Status(now)
 	s.Limits = appendStatuses([]LimitStatus{}, append(l.state.Limits(now), learnedLimits...))
+	s.Members = l.membersLocked(now, s.Limits)
 
 	models := map[string]*ModelStatus{}
 	for _, m := range learnedModels {
@@ -124,12 +125,11 @@ func (l *Limiter) describeWaitersLocked(s *Snapshot, models map[string]*ModelSta
 		t := group.oldest
 		waited := time.Duration(now - t.arrivedAt)
 		s.OldestWait = max(s.OldestWait, waited)
-		if len(s.Queue) < maxQueueStatuses {
-			s.Queue = append(s.Queue, QueueStatus{
-				Model: t.call.Model, User: t.call.User, Tier: t.tier, Priority: int(t.call.Priority),
-				Waiting: group.count, OldestWait: waited, Hold: fromHold(new(l.queuedHoldLocked(&t.call))),
-			})
-		}
+		hold := fromHold(new(l.queuedHoldLocked(&t.call)))
+		s.Queue = append(s.Queue, QueueStatus{
+			Model: t.call.Model, User: t.call.User, Tier: t.tier, Priority: int(t.call.Priority),
+			Waiting: group.count, OldestWait: waited, Hold: hold,
+		})
 		m := models[t.call.Model]
 		if m == nil {
 			m = &ModelStatus{Name: t.call.Model}
@@ -143,7 +143,10 @@ func (l *Limiter) describeWaitersLocked(s *Snapshot, models map[string]*ModelSta
 			m.OldestWait, m.Hold = waited, fromHold(new(l.queuedHoldLocked(&first.call)))
 		}
 		m.Waiting += group.count
+		m.addWait(WaitStatus{hold, group.count, waited})
 	}
+	slices.SortStableFunc(s.Queue, func(a, b QueueStatus) int { return cmp.Compare(b.Waiting, a.Waiting) })
+	s.Queue = s.Queue[:min(len(s.Queue), maxQueueStatuses)]
 	busiest := 0
 	for _, name := range slices.Sorted(maps.Keys(models)) {
 		if m := models[name]; m.Waiting > busiest && m.Hold.Cause != NotHeld {
@@ -152,7 +155,36 @@ func (l *Limiter) describeWaitersLocked(s *Snapshot, models map[string]*ModelSta
 	}
 }
 
-func (l *Limiter) membersLocked(now int64) []MemberStatus {
+// addWait is called for the oldest calls first.
+func (m *ModelStatus) addWait(w WaitStatus) {
+	i := slices.IndexFunc(m.Waits, func(other WaitStatus) bool {
+		return other.Hold.Cause == w.Hold.Cause && other.Hold.Limit == w.Hold.Limit
+	})
+	if i < 0 {
+		m.Waits = append(m.Waits, w)
+	} else {
+		m.Waits[i].Waiting += w.Waiting
+		m.Waits[i].Hold.Wait = min(m.Waits[i].Hold.Wait, w.Hold.Wait)
+	}
+	slices.SortStableFunc(m.Waits, func(a, b WaitStatus) int { return cmp.Compare(b.Waiting, a.Waiting) })
+}
+
+// tightest names the limit that has room for the fewest calls of some cost, if it is nearly spent. The verdict on
+// another limiter's call also rests on what only that limiter knows, such as the room that it leaves for others.
+func tightest(limits []LimitStatus, model string, cost quota.Amounts) (hold Hold) {
+	fewest := math.Inf(1)
+	for _, l := range limits {
+		need := int(cost[l.Limit.Unit])
+		nearlySpent := l.Remaining < max(2*need, cmp.Or(l.Limit.Burst, l.Limit.N)/4)
+		calls := float64(l.Remaining) / float64(need)
+		if nearlySpent && calls < fewest && !l.Limit.PerUser && l.Limit.Covers(model) {
+			fewest, hold = calls, Hold{Cause: AtLimit, Limit: l.Limit, Source: l.Source}
+		}
+	}
+	return hold
+}
+
+func (l *Limiter) membersLocked(now int64, limits []LimitStatus) []MemberStatus {
 	members := []MemberStatus{}
 	for _, m := range l.state.Members(now) {
 		status := MemberStatus{
@@ -162,6 +194,8 @@ func (l *Limiter) membersLocked(now int64) []MemberStatus {
 		}
 		if status.Self {
 			status.Waiting, status.Idle = l.waitingLocked(), 0
+		} else if m.Waiting > 0 {
+			status.Hold = tightest(limits, m.Model, m.Claimed)
 		}
 		members = append(members, status)
 	}

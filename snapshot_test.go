@@ -75,10 +75,11 @@ func TestSnapshotSaysWhoUsesTheQuota(t *testing.T) {
 				t.Errorf("the members are %+v, want %+v", got, want)
 			}
 		}
-		status := sluice.MemberStatus{Name: "job", Model: "m", Priority: -1, InFlight: 2, Waiting: 5, Calls: 3, Tokens: 230}
+		status := sluice.MemberStatus{Name: "job", Model: "m", Priority: -1, InFlight: 2, Waiting: 5, Calls: 3, Tokens: 30}
+		status.Hold = sluice.Hold{Cause: sluice.AtLimit, Limit: parse(t, "2 concurrent")[0]}
 		wantMembers(status)
 		giveUp()
-		status.Waiting = 0
+		status.Waiting, status.Hold = 0, sluice.Hold{}
 		wantMembers(status)
 		check(t, job.Close())
 		wantMembers()

@@ -21,7 +21,7 @@ type Snapshot struct {
 	// Models lists, by name, the models that have waiting calls or that
 	// something was learned about.
 	Models []ModelStatus `json:"models"`
-	// Queue groups this limiter's waiting calls. It lists the 20 groups that have waited longest.
+	// Queue groups this limiter's waiting calls. It lists the 20 largest groups, and of equal ones the oldest.
 	Queue []QueueStatus `json:"queue"`
 	// Members lists, by name, the limiters that have used the account in the last minute.
 	Members []MemberStatus `json:"members"`
@@ -39,6 +39,14 @@ type QueueStatus struct {
 	Hold       Hold          `json:"hold,omitzero"`
 }
 
+// A WaitStatus describes the calls of one model that wait for the same thing.
+type WaitStatus struct {
+	// Hold is that of the call that will go first.
+	Hold       Hold          `json:"hold,omitzero"`
+	Waiting    int           `json:"waiting"`
+	OldestWait time.Duration `json:"oldest_wait_ns"`
+}
+
 // A MemberStatus describes one of the limiters that share an account.
 type MemberStatus struct {
 	// Name is its [Config.Name].
@@ -50,7 +58,10 @@ type MemberStatus struct {
 	// Model and Priority are those of the last call that it asked the store for.
 	Model    string `json:"model"`
 	Priority int    `json:"priority"`
-	// Calls and Tokens are what it has been charged since it joined the account.
+	// Hold names the limit that another limiter's calls wait for, if one is nearly spent.
+	Hold Hold `json:"hold,omitzero"`
+	// Calls and Tokens are what it has been charged since it joined the account. The tokens of a call count once
+	// it has ended.
 	Calls  int `json:"calls"`
 	Tokens int `json:"tokens"`
 	// Idle is the time since another limiter was last heard of.
@@ -83,6 +94,8 @@ type ModelStatus struct {
 	// Hold is what keeps the model's first waiting call back or, if none
 	// waits, a pause that is in force.
 	Hold Hold `json:"hold,omitzero"`
+	// Waits divides all its waiting calls by what they wait for, the largest part first.
+	Waits []WaitStatus `json:"waits,omitempty"`
 	// Charging is how the provider is now believed to charge.
 	Charging Charging `json:"charging"`
 	// MeanOutput is the recent length of an answer, in tokens.

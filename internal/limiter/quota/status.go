@@ -98,10 +98,16 @@ type MemberStatus struct {
 	InFlight, Waiting int64
 	Calls, Tokens     int64
 	Idle              int64
+	// Claimed is the cost of its first waiting call for Model.
+	Claimed Amounts
 }
 
 // Members describes the observer's own member and those that were heard of lately, by name.
 func (s *State) Members(now int64) (list []MemberStatus) {
+	held := map[uint64]int64{}
+	for id, p := range s.permits {
+		held[id.Member] += p.cost[Tokens]
+	}
 	for _, m := range s.members {
 		idle := max(now-m.heardAt, 0)
 		if idle > recentMember && m.id != s.self {
@@ -109,10 +115,15 @@ func (s *State) Members(now int64) (list []MemberStatus) {
 		}
 		status := MemberStatus{
 			ID: m.id, Name: m.name, Model: m.model, Priority: m.priority,
-			InFlight: m.open, Calls: m.calls, Tokens: m.tokens, Idle: idle,
+			InFlight: m.open, Calls: m.calls, Tokens: max(0, m.tokens-held[m.id]), Idle: idle,
 		}
 		if idle < Lease {
 			status.Waiting = m.waiting
+		}
+		for _, c := range s.claims {
+			if c.member == m.id && c.model == m.model {
+				status.Claimed = c.cost
+			}
 		}
 		list = append(list, status)
 	}
