@@ -11,7 +11,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job/internal/data/folder"
 	"github.com/sluice/sluice/job/internal/data/postgres"
+	"github.com/sluice/sluice/job/internal/data/source"
 	"github.com/sluice/sluice/job/internal/sink"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -21,6 +23,8 @@ type description struct {
 	sink.Layout
 	// Source names the input.
 	Source string `json:"source"`
+	// Read describes the input as it was last read.
+	Read source.Stats `json:"read,omitzero"`
 	// Settings is the hash of all that shapes the answers.
 	Settings string `json:"settings"`
 	// Spec lacks the settings that Withheld names, because they may hold a secret.
@@ -61,6 +65,9 @@ func describe(job *batch.Job) (status batch.Status, d description, err error) {
 		return status, d, invalidf("the job belongs to another program that uses package batch")
 	}
 	d = stored.description
+	if d.Read == (source.Stats{}) { // Before there were parts, every folder had a row for each file.
+		d.Read.Files = folder.IsHeader(d.Input)
+	}
 	d.Model = string(stored.Model) == "true"
 	if stored.Flags != nil {
 		d.Spec.Sheet = stored.Sheet
@@ -78,7 +85,7 @@ func describe(job *batch.Job) (status batch.Status, d description, err error) {
 // describe returns the description of this run, as far as it is known before the input is read.
 func (r *runner) describe(before *description) description {
 	d := description{
-		Layout: before.Layout, // The input's columns stand if it has not changed.
+		Layout: before.Layout, Read: before.Read, // These stand if the input has not changed.
 		Source: r.inputName(), Settings: r.task.Settings(), Identity: r.id, AttachFrom: r.attachFrom,
 	}
 	for _, t := range r.targets {

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/postgres"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/sink"
@@ -69,7 +70,7 @@ func (d *destination) locate(input string) error {
 		d.out = defaultOut(input)
 	}
 	d.journal = d.out
-	format, isFile := table.FormatOf(d.out)
+	format := formats.OfOutput(d.out)
 	switch {
 	case strings.HasPrefix(strings.ToLower(d.table), "sluice_"):
 		return invalidf("`table` needs a name that does not start with sluice_")
@@ -79,10 +80,10 @@ func (d *destination) locate(input string) error {
 	case postgres.IsURL(d.out):
 		d.journal = postgresJournal(input)
 		return nil
-	case strings.Contains(d.out, "://") || !isFile && !isSQLite(d.out):
-		return invalidf("`out` must be a .db, .jsonl, .csv, .tsv, .xlsx or .parquet file, a postgres:// URL, or -")
-	case isFile:
-		d.journal, d.format.Format = d.out+journalExt, format
+	case strings.Contains(d.out, "://") || format == nil && !isSQLite(d.out):
+		return invalidf("`out` must be a .db, %s file, a postgres:// URL, or -", formats.OutputExtensions())
+	case format != nil:
+		d.journal, d.format.Format = d.out+journalExt, format.Name
 	}
 	if sameFile(input, d.out) {
 		return withRemedy(invalidf("the results would replace the input, %s", input), "choose another `out`")

@@ -154,6 +154,8 @@ func (r *runner) remedy(cause, message string, target int) string {
 		return "try later, or look at the server's log or status page"
 	case provider.CauseTimeout:
 		return "try later if the provider is down, raise `timeout` if it is slow"
+	case buy.CauseUnreadable:
+		return "mend those files, or name their `encoding`"
 	case buy.CauseAttachment:
 		return "check `attach` and `attach-root`"
 	}
@@ -168,7 +170,7 @@ func (r *runner) remedy(cause, message string, target int) string {
 	case cause == provider.CauseCutOff:
 		return "raise `max-tokens`, or leave it out"
 	case cause == provider.CauseTooLong, cause == provider.CauseTooLarge:
-		return "lower `max-tokens` or shorten `prompt`"
+		return "cut long texts with `chunk`, lower `max-tokens` or shorten `prompt`"
 	case kind == task.Ready:
 		return "check the requests in the input"
 	case cause == provider.CauseRefused, cause == provider.CauseFiltered:

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/sink"
 	"github.com/sluice/sluice/job/internal/task"
@@ -60,10 +61,11 @@ func (j *Job) exportDestination(opts ExportOptions) (*destination, error) {
 	d.format.Unguarded = opts.NoFormulaGuard
 	d.format.Selection = sink.Selection{Columns: opts.Columns, States: opts.States}
 	if opts.Format != "" && out == standardStream {
-		d.format.Format, err = table.ParseFormat(opts.Format)
+		format, err := formats.ForOutput(opts.Format)
 		if err != nil {
 			return nil, invalidf("`format`: %w", err)
 		}
+		d.format.Format = format.Name
 	}
 	if err := d.locate(j.description.Source); err != nil {
 		return nil, err
@@ -93,6 +95,12 @@ var ErrLimit = table.ErrLimit
 
 // IsBinaryFormat reports whether results in the named format are anything but text.
 func IsBinaryFormat(name string) bool {
-	format, _ := table.ParseFormat(name)
-	return format == table.XLSX || format == table.Parquet
+	format := formats.Named(table.Format(name))
+	return format != nil && format.Binary
 }
+
+// InputFormats lists the formats of an input for a help text, as in "csv, tsv or xlsx".
+func InputFormats() string { return formats.InputNames() }
+
+// OutputExtensions lists those of a file of results, as in ".csv, .tsv or .xlsx".
+func OutputExtensions() string { return formats.OutputExtensions() }

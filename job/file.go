@@ -14,6 +14,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/sluice/sluice/job/internal/task/schema"
 )
 
 // FileExt is the extension of a job file.
@@ -111,12 +113,12 @@ func setValue[T Spec | Target](of *T, name string, value any, folder string) err
 		default:
 			text = fmt.Sprint(v)
 		}
-		field, choices, fromFile := strings.Cut(text, ":@")
+		before, choices, after := schema.CutFile(text)
 		switch {
 		case kind == "path", name == "schema" && !isInlineSchema(text):
 			text = relativeTo(folder, text)
-		case name == "field" && fromFile:
-			text = field + ":@" + relativeTo(folder, choices)
+		case name == "field" && choices != "":
+			text = before + "@" + relativeTo(folder, choices) + after
 		}
 		texts = append(texts, text)
 	}

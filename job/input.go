@@ -15,11 +15,12 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job/internal/data/expand"
 	"github.com/sluice/sluice/job/internal/data/folder"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/postgres"
 	"github.com/sluice/sluice/job/internal/data/source"
 	"github.com/sluice/sluice/job/internal/data/table"
-	"github.com/sluice/sluice/job/internal/data/xlsx"
 	"github.com/sluice/sluice/job/internal/sink"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -70,9 +71,11 @@ type loader struct {
 	options source.Options
 	yield   func(batch.Row, error) bool
 	rows    int
-	// isFolder is set if the rows are files, and notText counts those that gave the request nothing.
-	isFolder bool
-	notText  int
+	// stats are those of the open input, and notText counts the files in it that gave the request nothing.
+	stats   *source.Stats
+	notText int
+	// fits is that of the results' format.
+	fits func(n int, cells []table.Cell) bool
 }
 
 // loadInput gives the job all the rows of the input, or none. It completes the runner's description.
@@ -126,22 +129,21 @@ func (r *runner) newLoader() (*loader, error) {
 	if strings.Contains(input, "://") && !postgres.IsURL(input) {
 		return nil, invalidf("the input must be a file, a folder or a postgres:// URL")
 	}
-	l := &loader{runner: r, input: input}
-	_, _, isFolder := folder.Split(input)
-	l.isFolder = isFolder && !postgres.IsURL(input) // A URL's question mark is no wildcard.
+	l := &loader{runner: r, input: input, stats: new(source.Stats)}
+	if format := formats.Named(r.dest.format.Format); format != nil {
+		l.fits = format.Fits
+	}
 	l.options = source.Options{
 		Options: table.Options{
 			Need: r.task.Columns(), Columns: s.Columns, Encoding: s.Encoding, Sheet: s.Sheet, TrustQuotes: s.TrustQuotes,
 		},
-		Query: s.Query, SkipRows: s.SkipRows, Exclude: r.dest.owns,
+		Query: s.Query, SkipRows: s.SkipRows, Exclude: r.dest.owns, Earlier: r.description.Read,
+		Steps: expand.Steps{Chunk: s.Chunk, Repeat: s.Repeat},
 	}
-	if s.Format != "" {
-		l.options.Format, err = table.ParseFormat(s.Format)
-		if err != nil {
-			return nil, invalidf("`format`: %w", err)
-		}
+	if err := l.options.SetFormat(s.Format); err != nil {
+		return nil, invalidf("`format`: %w", err)
 	}
-	return l, nil
+	return l, invalid(l.options.Check(r.task.TextColumns()))
 }
 
 // version identifies the rows without reading them, or is "" where nothing can. A database or an attachment may
@@ -154,8 +156,8 @@ func (l *loader) version() (string, error) {
 	}
 	sum, err := sink.HashFile(l.input)
 	o := l.options
-	return fmt.Sprintf("%s %s %q %#v %q %d %q",
-		sum, readerVersion(), l.inputName(), o.Options, o.Query, o.SkipRows, l.id.Model), err
+	return fmt.Sprintf("%s %s %q %#v %q %d %t %#v %q",
+		sum, readerVersion(), l.inputName(), o.Options, o.Query, o.SkipRows, o.Files, o.Steps, l.id.Model), err
 }
 
 // readerVersion tells builds apart, since another may read the same file differently.
@@ -182,6 +184,10 @@ func (l *loader) open(ctx context.Context) (reader *source.Reader, err error) {
 	if err != nil {
 		return nil, err
 	}
+	l.stats = &reader.Stats
+	if l.stats.Parts > 1 {
+		l.Logger.Info(fmt.Sprintf("reading %d files as one table", l.stats.Parts))
+	}
 	header := reader.Header()
 	if header.Sheet != "" && l.options.Sheet == "" {
 		l.Logger.Info(fmt.Sprintf("reading the sheet %q", header.Sheet))
@@ -206,7 +212,8 @@ func (l *loader) readAll(ctx context.Context) error {
 	for {
 		row, err := reader.Read()
 		if errors.Is(err, io.EOF) {
-			l.description.Input, l.description.Types = reader.Header().Names, reader.Header().Types
+			header, d := reader.Header(), &l.description
+			d.Input, d.Types, d.Metadata, d.Read = header.Names, header.Types, header.Metadata, reader.Stats
 			return nil
 		}
 		if err != nil {
@@ -224,7 +231,7 @@ func (l *loader) ask(row table.Row) error {
 	if err != nil {
 		return err
 	}
-	if l.isFolder && loaded.Skip && slices.ContainsFunc(row.Cells, table.Cell.IsNull) {
+	if l.stats.Files && loaded.Skip && slices.ContainsFunc(row.Cells, table.Cell.IsNull) {
 		l.notText++
 	}
 	return l.add(row, loaded)
@@ -232,7 +239,7 @@ func (l *loader) ask(row table.Row) error {
 
 func (l *loader) add(row table.Row, loaded batch.Row) error {
 	l.rows++
-	if l.dest.format.Format == table.XLSX && !xlsx.Fits(l.rows, row.Cells) {
+	if l.fits != nil && !l.fits(l.rows, row.Cells) {
 		return fmt.Errorf("line %d does not fit in a workbook, which holds 1,048,575 rows and "+
 			"32,767 characters in a cell; choose another `out`", row.Line)
 	}

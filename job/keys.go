@@ -82,6 +82,7 @@ func (l *loader) readKeyed(ctx context.Context, earlier keyed.Earlier, askAgain 
 		return l.add(row, loaded)
 	})
 	l.description.Input, l.description.Types, l.description.Key = input.Names, input.Types, input.Key
+	l.description.Metadata, l.description.Read = input.Metadata, *l.stats
 	return err
 }
 

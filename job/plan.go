@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/data/source"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
@@ -23,10 +24,16 @@ const storePatience = 5 * time.Second
 // the rows that can never be sent, and an Example of a request.
 type Forecast = buy.Forecast
 
+// InputStats say how many Rows an input has, how many Chunks they make, and which is the Longest.
+type InputStats = source.Stats
+
 // A Prospect is what [Plan] finds.
 type Prospect struct {
 	// Job is the job as it would stand once the input is loaded.
 	Job batch.Status `json:"job"`
+	// Input describes the input, and Repeat is how often each of its rows or chunks is asked.
+	Input  InputStats `json:"input"`
+	Repeat int        `json:"repeat,omitzero"`
 	Forecast
 	// Packed is the forecast with [AutoPack], for a job that could be packed and is not.
 	Packed *Forecast `json:"packed,omitzero"`
@@ -65,7 +72,7 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 		return nil, err
 	}
 
-	p := new(Prospect)
+	p := &Prospect{Input: r.description.Read, Repeat: r.spec.Repeat}
 	if p.Job, err = r.job.Status(); err != nil {
 		return nil, err
 	}

@@ -34,7 +34,8 @@ type Spec struct {
 	// [Options.Stdin].
 	Input string `json:"input,omitzero" is:"path"`
 	Query string `json:"query,omitzero"`
-	// Format overrides the input's extension. Encoding names that of a text file, and Sheet one in a workbook.
+	// Format overrides the input's extension, and "files" makes a row of each file of a folder, even if they are
+	// the parts of a table. Encoding names that of a text file, and Sheet one in a workbook.
 	Format   string `json:"format,omitzero"`
 	Encoding string `json:"encoding,omitzero"`
 	Sheet    string `json:"sheet,omitzero"`
@@ -47,6 +48,10 @@ type Spec struct {
 	// Key names the column that identifies a row. Results then accumulate: a row that is absent from this
 	// input stays.
 	Key string `json:"key,omitzero"`
+	// Chunk is COLUMN=N, for a row for each piece of at most N characters of that column.
+	Chunk string `json:"chunk,omitzero" is:"filled"`
+	// Repeat makes so many rows of each, every one with an answer of its own.
+	Repeat int `json:"repeat,omitzero" is:"positive"`
 	// KeepDuplicates makes a call for each row, even if another asks the same.
 	KeepDuplicates bool `json:"keep-duplicates,omitzero"`
 
@@ -59,11 +64,12 @@ type Spec struct {
 	// Embed is the text to embed for each row.
 	Embed string `json:"embed,omitzero" is:"filled"`
 	// Attach has the path of each image or PDF that goes with a row's prompt. The paths must stay within the
-	// input's folder or an AttachRoot.
+	// input's folder or an AttachRoot. A "{{column}}" may also hold the file's bytes.
 	Attach     []string `json:"attach,omitzero"`
 	AttachRoot []string `json:"attach-root,omitzero" is:"path"`
-	// Fields are typed columns to ask for, such as "summary:text", "mood:good|bad" or "intent:@labels.txt".
-	// Schema is a JSON Schema instead, or the file that holds one.
+	// Fields are typed columns to ask for, such as "summary:text", "mood:good|bad", "intent:@labels.txt"
+	// or "topics:list of a|b|c". A ? after the type lets the answer be null. Schema is a JSON Schema instead,
+	// or the file that holds one.
 	Fields []string `json:"field,omitzero"`
 	Schema string   `json:"schema,omitzero"`
 	// Structured is how fields are asked for: "schema", "json" or "prompt". By default it is found out.

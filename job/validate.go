@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy/pack"
+	"github.com/sluice/sluice/job/internal/task/schema"
 )
 
 // A rule says that, where the setting With is given or is not, the settings in Refused would have no effect or
@@ -30,6 +31,8 @@ var rules = []rule{
 	}, promptSettings...)},
 	{"field", true, []string{"schema"}},
 	{"attach", true, []string{"pack"}},
+	{"key", true, []string{"chunk", "repeat"}},
+	{"repeat", true, []string{"embed"}},
 	{"batch-api", true, []string{"target", "fallback"}},
 	{"prompt", false, promptSettings},
 	{"url", false, []string{"body", "extract"}},
@@ -81,7 +84,7 @@ func (s *Spec) checkCombinations() error {
 			return invalidf("`%s` needs `%s`", r.refused[i], r.with)
 		}
 	}
-	for _, name := range []string{"schema", "param"} {
+	for _, name := range []string{"schema", "param", "chunk", "repeat"} {
 		if s.has(name) && s.Prompt == "" && s.Embed == "" && s.URL == "" {
 			return invalidf("`%s` needs `prompt`", name)
 		}
@@ -142,12 +145,12 @@ func (s *Spec) readFiles() error {
 	}
 	s.Fields = slices.Clone(s.Fields)
 	for i, field := range s.Fields {
-		if name, path, fromFile := strings.Cut(field, ":@"); fromFile && !strings.Contains(path, "|") {
+		if before, path, after := schema.CutFile(field); path != "" {
 			choices, err := readChoices(path)
 			if err != nil {
-				return invalidf("`field` %s: %w", name, err)
+				return invalidf("`field` %s: %w", field, err)
 			}
-			s.Fields[i] = name + ":" + strings.Join(choices, "|")
+			s.Fields[i] = before + strings.Join(choices, "|") + after
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ const (
 // forecastSheet is what a dry run says.
 func forecastSheet(p *job.Prospect, budget float64) string {
 	var out sheet
+	out.addInput(p.Input, p.Repeat)
 	out.addRows(p.Job)
 	calls := number(p.Calls) + " to make"
 	if p.Pack > 1 {
@@ -63,6 +64,26 @@ func forecastSheet(p *job.Prospect, budget float64) string {
 	}
 	out.add("request", "%s", example)
 	return out.String()
+}
+
+// addInput says how the job's rows come from those of the input, and which is the longest.
+func (s *sheet) addInput(in job.InputStats, repeat int) {
+	var steps string
+	if in.Parts > 1 {
+		steps += " in " + count(in.Parts, "file")
+	}
+	if in.Chunks > in.Rows {
+		steps += ", cut into " + count(in.Chunks, "chunk")
+	}
+	if repeat > 1 {
+		steps += fmt.Sprintf(", each asked %d times", repeat)
+	}
+	if steps != "" {
+		s.add("input", "%s%s", count(in.Rows, "row"), steps)
+	}
+	if in.Longest > 0 {
+		s.add("longest", "%s, on line %d", count(in.Longest, "character"), in.LongestLine)
+	}
 }
 
 func (s *sheet) addExpectedTokens(f *job.Forecast) {

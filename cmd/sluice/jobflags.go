@@ -42,7 +42,7 @@ var jobFlagGroups = []flagGroup{
 		{"model", oneValue, "`name` of the model"},
 		{"prompt", oneValue, "`text` to send for each row, in which {{name}} stands for a column"},
 		{"field", repeatable, "a typed column to ask for, as `name:type`: text, integer, number, boolean, list, " +
-			"a|b|c, or @file for a file of choices"},
+			"a|b|c, 'list of a|b|c', or @file for a file of choices; a ? after the type allows null"},
 	}},
 	{"What to ask", []jobFlag{
 		{"prompt-file", oneValue, "read the prompt from a `file`"},
@@ -50,7 +50,7 @@ var jobFlagGroups = []flagGroup{
 		{"system-file", oneValue, "read the system prompt from a `file`"},
 		{"schema", oneValue, "ask for answers that fit the JSON Schema in a `file`"},
 		{"structured", oneValue, "the `way` to ask for fields: auto, schema, json or prompt (default auto)"},
-		{"attach", repeatable, "send the image or PDF at this `path`, such as {{path}}, with each prompt"},
+		{"attach", repeatable, "send an image or PDF with each prompt: a `path` such as {{path}}, or a {{column}} of bytes"},
 		{"attach-root", repeatable, "let attachments come from this `folder` too, besides the input's"},
 		{"embed", oneValue, "get an embedding of this `text` for each row, instead of an answer to a prompt"},
 		{"temperature", oneValue, "sampling temperature, as a `number` (default: the provider's)"},
@@ -76,16 +76,19 @@ var jobFlagGroups = []flagGroup{
 	{"Input", []jobFlag{
 		{"query", oneValue, "the `SQL` that gives the rows of a database"},
 		{"key", oneValue, "the `column` that identifies a row, so that results accumulate from run to run"},
-		{"format", oneValue, "`format` of INPUT: csv, tsv, jsonl, xlsx or parquet (default: by its name)"},
+		{"format", oneValue, "`format` of INPUT: " + job.InputFormats() + "; files makes a row of each file " +
+			"of a folder (default: by its name)"},
 		{"columns", repeatable, "column `names` of a file that has no header, separated by commas"},
 		{"encoding", oneValue, "`name` of the text encoding, such as cp949 (default: UTF-8)"},
 		{"sheet", oneValue, "`name` of the sheet in a workbook"},
 		{"skip-rows", oneValue, "pass over `N` rows under the header"},
 		{"trust-quotes", noValue, "read a quoted cell as one, even if its lines look like rows"},
+		{"chunk", oneValue, "make a row of each piece of a long text, as `column=N` with N the most characters"},
+		{"repeat", oneValue, "make `N` rows of each row, each with an answer of its own"},
 		{"keep-duplicates", noValue, "make a call for each row, even if another has the same prompt"},
 	}},
 	{"Results", []jobFlag{
-		{"out", oneValue, "`destination`: a .db, .jsonl, .csv, .tsv, .xlsx or .parquet file, a postgres:// URL, " +
+		{"out", oneValue, "`destination`: a .db, " + job.OutputExtensions() + " file, a postgres:// URL, " +
 			"or - for standard output (default: INPUT with the extension .db)"},
 		{"table", oneValue, "`name` of the table in a database (default " + job.DefaultTable + ")"},
 		{"journal", oneValue, "the `file` that keeps the job (default: the .db, or a file beside the results)"},

@@ -15,6 +15,9 @@ const maxRaw = 64 << 10
 // CauseAttachment is the cause of a row whose file is missing, too large or of a kind that cannot be sent.
 const CauseAttachment = "attachment"
 
+// CauseUnreadable is the cause of a row that is a file whose text cannot be read.
+const CauseUnreadable = "unreadable"
+
 // An AccountError reports a reply that says that no call to a target can work.
 type AccountError struct {
 	Target, Cause, Message string

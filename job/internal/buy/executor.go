@@ -96,7 +96,7 @@ func New(config Config) (*Executor, error) {
 		e.targets = append(e.targets, target)
 	}
 	e.packing = newPacking(&config, remembered.Packing)
-	if e.packs() && len(e.packing.closed) == 0 {
+	if e.packs() && e.packing.closed == nil {
 		e.Logger.Warn("packed answers cannot be checked against single ones, as no field has a fixed set of values")
 	}
 	e.grouper = e.newGrouper()

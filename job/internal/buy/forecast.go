@@ -249,7 +249,7 @@ func (e *Executor) addRequest(f *forecaster, r *request) bool {
 // addChecks counts the spot checks of a pack, as if all agreed.
 func (e *Executor) addChecks(f *forecaster, r *request) {
 	p := &e.packing
-	if len(p.closed) == 0 || f.target != e.targets[0] {
+	if p.closed == nil || f.target != e.targets[0] {
 		return
 	}
 	for _, item := range r.items[:p.Check.Begin(len(r.items), e.Rows)] {

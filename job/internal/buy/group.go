@@ -132,7 +132,10 @@ func (e *Executor) groupBounds() (items, tokens int) {
 
 // itemTokens estimates what an item adds to a call, by itself and with its answer.
 func (e *Executor) itemTokens(item *batch.Item) (own, withAnswer int) {
-	values, _ := e.Task.Values(item.Data) // A damaged row is reported when it is sent.
+	values, err := e.Task.Values(item.Data)
+	if err != nil { // The row goes alone, and is reported when it is sent.
+		return 0, math.MaxInt32
+	}
 	if !e.packs() {
 		own = len(e.Task.Text(values))/bytesPerToken + 1
 		return own, own

@@ -2,7 +2,6 @@ package buy
 
 import (
 	"math/rand/v2"
-	"strings"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
@@ -33,8 +32,8 @@ type packingMemory struct {
 // packing is the state of the spot check. The executor's mutex guards it.
 type packing struct {
 	packingMemory
-	// closed lists the fields that can be compared. With none there is no check.
-	closed []schema.Field
+	// closed is the answers' schema if they have values that can be compared. With none there is no check.
+	closed *schema.Schema
 	open   map[batch.Key]*spotCheck
 	// largest is the largest pack that was answered in this run, and answers counts the rows of all those.
 	// RowTokens is the recent size of a row.
@@ -57,10 +56,8 @@ func newPacking(config *Config, remembered packingMemory) packing {
 	if config.Pack <= 1 && config.Pack != AutoPack {
 		return p
 	}
-	for _, field := range config.Task.Answers.Fields() {
-		if field.Closed {
-			p.closed = append(p.closed, field)
-		}
+	if config.Task.Answers.HasClosedValues() {
+		p.closed = config.Task.Answers
 	}
 	size := config.Pack
 	if size == AutoPack {
@@ -81,21 +78,13 @@ func (p *packing) ceiling() int {
 }
 
 // holds reports whether the next pack waits for the spot check.
-func (p *packing) holds(calls, rows int) bool { return len(p.closed) > 0 && p.Check.Holds(calls, rows) }
+func (p *packing) holds(calls, rows int) bool { return p.closed != nil && p.Check.Holds(calls, rows) }
 
 func (p *packing) noteRow(tokens int) {
 	if p.rowTokens == 0 {
 		p.rowTokens = float64(tokens)
 	}
 	p.rowTokens += (float64(tokens) - p.rowTokens) / rowWeight
-}
-
-func (p *packing) closedFields(answer string) string {
-	values := make([]string, len(p.closed))
-	for i, f := range p.closed {
-		values[i] = f.In(answer).String()
-	}
-	return "(" + strings.Join(values, "\x00") + ")"
 }
 
 // packSize returns the number of rows for a pack.
@@ -148,7 +137,7 @@ func (e *Executor) beginChecks(r *request, outcomes []batch.Outcome) {
 	p := &e.packing
 	p.largest = max(p.largest, len(r.items))
 	p.answers += len(r.items)
-	if len(p.closed) == 0 || len(r.items) > p.Size {
+	if p.closed == nil || len(r.items) > p.Size {
 		return
 	}
 	for _, i := range rand.Perm(len(outcomes))[:p.Check.Begin(len(outcomes), e.Rows)] {
@@ -156,7 +145,7 @@ func (e *Executor) beginChecks(r *request, outcomes []batch.Outcome) {
 			p.Check.Abandon()
 			continue
 		}
-		p.open[r.items[i].Key] = &spotCheck{size: p.Size, packed: p.closedFields(outcomes[i].Output)}
+		p.open[r.items[i].Key] = &spotCheck{size: p.Size, packed: p.closed.ClosedValues(outcomes[i].Output)}
 		outcomes[i].Again, outcomes[i].Hint = true, hint{Group: 1}.encode()
 	}
 }
@@ -172,7 +161,7 @@ func (e *Executor) continueCheck(item *batch.Item, outcome *batch.Outcome) (shru
 		return false
 	}
 	current := check.size == p.Size
-	answer := p.closedFields(outcome.Output)
+	answer := p.closed.ClosedValues(outcome.Output)
 	if outcome.Answered && current && check.alone == "" && answer != check.packed {
 		check.alone = answer
 		outcome.Again, outcome.Hint = true, hint{Group: 1}.encode()
@@ -264,7 +253,7 @@ func (e *Executor) PackStatus() *PackStatus {
 		return nil
 	}
 	s := &PackStatus{
-		Size: p.largest, Answers: p.answers, Comparable: len(p.closed) > 0,
+		Size: p.largest, Answers: p.answers, Comparable: p.closed != nil,
 		Checked: p.Check.Checked, Differed: p.Check.Differed, Changed: p.Check.Changed(),
 	}
 	s.Low, s.High = p.Check.Interval()

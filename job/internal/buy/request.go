@@ -3,6 +3,7 @@ package buy
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"math"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy/pack"
+	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
@@ -63,6 +65,9 @@ func (e *Executor) newQuestion(items []*batch.Item) (*question, error) {
 	q := &question{items: items, hint: decodeHint(items[0].Hint), budgetLeft: math.Inf(1)}
 	for _, item := range items {
 		values, err := asked.Values(item.Data)
+		if _, unreadable := errors.AsType[*record.FaultError](err); unreadable {
+			return q, e.failure(CauseUnreadable, err.Error(), nil, true)
+		}
 		if err != nil {
 			return q, &batch.StopError{Err: err}
 		}
@@ -80,7 +85,7 @@ func (e *Executor) newQuestion(items []*batch.Item) (*question, error) {
 	case asked.Kind == task.Prompt:
 		q.content.Text = asked.Text(q.values[0])[len(asked.SharedText()):]
 		var err error
-		if q.content.Media, err = asked.Media(items[0].Key, q.values[0]); err != nil {
+		if q.content.Media, err = asked.Media(items[0].Key, items[0].Data); err != nil {
 			return q, e.failure(CauseAttachment, err.Error(), nil, true)
 		}
 	}

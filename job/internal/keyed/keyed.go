@@ -23,6 +23,8 @@ type Input struct {
 	// Names and Types describe the columns, as in a [table.Header]. [Input.Merge] adds those of earlier runs.
 	Names []string
 	Types []table.Type
+	// Metadata is that of this input.
+	Metadata map[string]string
 	// Key is the name of the key's column, as the input spells it.
 	Key string
 
@@ -63,6 +65,7 @@ func Read(reader table.Reader, key string) (*Input, error) {
 	}
 	header := reader.Header()
 	in.Names, in.Types = slices.Clone(header.Names), slices.Clone(header.Types)
+	in.Metadata = header.Metadata
 	return in, nil
 }
 
@@ -143,16 +146,12 @@ func readRow(spool io.Reader) (row table.Row, err error) {
 	if _, err := io.ReadFull(spool, frame); err != nil {
 		return row, err
 	}
-	row.Line = int(binary.LittleEndian.Uint32(frame))
 	data := make([]byte, binary.LittleEndian.Uint32(frame[4:]))
 	if _, err := io.ReadFull(spool, data); err != nil {
 		return row, err
 	}
-	row.Needed, err = record.Needed(data)
-	if err != nil {
-		return row, err
-	}
-	row.Cells, err = record.Cells(nil, data)
+	row, err = record.Decode(data)
+	row.Line = int(binary.LittleEndian.Uint32(frame))
 	return row, err
 }
 

@@ -25,6 +25,8 @@ type Layout struct {
 	// Types has the type of each column of the input, unless that has none.
 	Types  []table.Type   `json:"types,omitzero"`
 	Fields []schema.Field `json:"fields,omitzero"`
+	// Metadata is that of the input, as in a [table.Header].
+	Metadata map[string]string `json:"metadata,omitzero"`
 	// Ready is set if the input is a Batch file.
 	Ready bool `json:"ready,omitzero"`
 	// Embedding is set if each answer is a vector, as little-endian float32
@@ -64,14 +66,6 @@ const (
 var (
 	textType = table.Type{Scalar: table.TextScalar}
 	null     = table.Cell{Kind: table.Null}
-
-	fieldScalars = map[schema.Type]table.Scalar{
-		schema.Text:    table.TextScalar,
-		schema.Integer: table.IntegerScalar,
-		schema.Number:  table.FloatScalar,
-		schema.Boolean: table.BooleanScalar,
-		schema.JSON:    table.JSONScalar,
-	}
 )
 
 // Names returns the name of each cell that [Layout.Cells] gives, as files have it.
@@ -109,7 +103,7 @@ func (l Layout) columns(fit func(string) string, reserved string) []column {
 		add("model", textType)
 	}
 	for _, f := range l.Fields {
-		add(f.Name, table.Type{Scalar: fieldScalars[f.Type]})
+		add(f.Name, f.ColumnType())
 	}
 
 	taken := map[string]bool{}
@@ -203,7 +197,7 @@ func fieldCell(f schema.Field, answer string) table.Cell {
 	}
 	cell := table.Cell{Kind: table.JSON, Value: value.Get("@ugly").Raw}
 	// A row that is kept from an earlier run may have been asked for another type.
-	if !(table.Type{Scalar: fieldScalars[f.Type]}).Holds(cell) {
+	if !f.ColumnType().Holds(cell) {
 		return null
 	}
 	return cell

@@ -5,9 +5,8 @@ import (
 	"io"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/job/internal/data/parquet"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/table"
-	"github.com/sluice/sluice/job/internal/data/xlsx"
 )
 
 // A Report says what differs between the journal and a copy of its results.
@@ -48,46 +47,12 @@ func Write(w io.Writer, job *batch.Job, layout Layout, format Format) (Report, e
 	if err != nil {
 		return Report{}, err
 	}
-	out, err := v.newWriter(w, format)
-	if err != nil {
-		return Report{}, err
+	contents := table.Output{Metadata: layout.Metadata, Unguarded: format.Unguarded, Each: v.each}
+	for _, c := range v.columns {
+		contents.Names, contents.Types = append(contents.Names, c.name), append(contents.Types, c.typ)
 	}
-	if err := v.each(out.Write); err != nil {
-		return Report{}, err
-	}
-	var report Report
-	if separated, ok := out.(*table.SeparatedWriter); ok {
-		report.Guarded = separated.Guarded
-	}
-	return report, out.Close()
-}
-
-func (v view) newWriter(w io.Writer, format Format) (table.Writer, error) {
-	names := namesOf(v.columns)
-	switch format.Format {
-	case table.JSONL:
-		return table.NewJSONWriter(w, names), nil
-	case table.XLSX:
-		return xlsx.NewWriter(w, names)
-	case table.Parquet:
-		return v.newParquetWriter(w)
-	}
-	return table.NewSeparatedWriter(w, cmp.Or(format.Format, table.CSV), names, !format.Unguarded)
-}
-
-// newParquetWriter reads the results once, to find a type for each column.
-func (v view) newParquetWriter(w io.Writer) (table.Writer, error) {
-	columns := make([]parquet.Column, len(v.columns))
-	for i, c := range v.columns {
-		columns[i] = parquet.Column{Name: c.name, Type: c.typ}
-	}
-	err := v.each(func(cells []table.Cell) error {
-		for i, cell := range cells {
-			columns[i].Observe(cell)
-		}
-		return nil
-	})
-	return parquet.NewWriter(w, columns), err
+	guarded, err := formats.Named(cmp.Or(format.Format, table.CSV)).Write(w, contents)
+	return Report{Guarded: guarded}, err
 }
 
 // each calls use with the cells of each row.

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,6 +62,7 @@ type Task struct {
 	Answers *schema.Schema
 
 	columns     []string
+	inText      int // The first so many columns are in the text, and any others only in attachments.
 	text        template
 	attachments []template
 	custom      *custom
@@ -98,19 +100,31 @@ func (t *Task) useText(text string) error {
 		return errors.New("a prompt is stored with the job, so it cannot hold a secret; remove the {{env:...}}")
 	}
 	t.text, t.templates = parseTemplate(text, &t.columns), text
+	t.inText = len(t.columns)
 	for _, path := range t.Attach {
 		t.attachments = append(t.attachments, parseTemplate(path, &t.columns))
 		t.templates += "\x00" + path
 	}
 	if len(t.columns) == 0 {
-		return errors.New("the prompt names no column, so every row would get the same answer; " +
-			"write a column as {{name}}")
+		return noColumn(text)
 	}
 	if len(parseTemplate(t.System, new([]string)).parts) > 0 {
 		return errors.New("the system prompt is the same for all rows; move the {{column}} to `prompt`, " +
 			`or write \{{ for the braces themselves`)
 	}
 	return nil
+}
+
+var singleBraces = regexp.MustCompile(`\{[\pL\pN_ -]+\}`)
+
+// noColumn quotes what arrived, since a notebook or a format string may have changed what the user wrote.
+func noColumn(prompt string) error {
+	const cause = "the prompt names no column, so every row would get the same answer"
+	if single := singleBraces.FindString(prompt); single != "" {
+		return fmt.Errorf("%s: it arrived with %s, in single braces; a column is {%[2]s}, which a notebook's ! "+
+			"and Python's f-strings need written as {{{%[2]s}}}", cause, single)
+	}
+	return fmt.Errorf("%s: it arrived as %.200q; write a column as {{name}}", cause, prompt)
 }
 
 // hashShared decides which answers are reused, so a change to it outdates every user's journal.
@@ -141,6 +155,14 @@ func (t *Task) hashShared() error {
 // Columns returns the columns that a request needs.
 func (t *Task) Columns() []string { return t.columns }
 
+// TextColumns returns the first of those: all but the ones that only name or hold attachments.
+func (t *Task) TextColumns() []string {
+	if len(t.attachments) == 0 {
+		return t.columns
+	}
+	return t.columns[:t.inText]
+}
+
 // Settings returns a hash of all that shapes the answers.
 func (t *Task) Settings() string { return t.hashSettings(t.templates) }
 
@@ -152,6 +174,10 @@ func (t *Task) hashSettings(templates string) string {
 // Row prepares a row of the input for the job.
 func (t *Task) Row(row table.Row) (batch.Row, error) {
 	r := batch.Row{Line: row.Line, Data: record.Encode(row)}
+	if row.Fault != "" { // It fails when it is sent, and gets a new key once it is mended.
+		r.Request = t.request("\x00"+row.Fault, row.Repeat)
+		return r, nil
+	}
 	filled := func(value string) bool { return strings.TrimSpace(value) != "" }
 	r.Skip = t.Kind != Ready && !slices.ContainsFunc(row.Needed, filled)
 	if r.Skip {
@@ -166,30 +192,43 @@ func (t *Task) Row(row table.Row) (batch.Row, error) {
 		}
 		identity = now
 		if former != now {
-			r.Format1Request = t.request(former)
+			r.Format1Request = t.request(former, row.Repeat)
 		}
 	case Custom:
 		identity = t.custom.identity.fill(row.Needed)
 		if t.custom.format1 != nil {
-			r.Format1Request = t.request(t.custom.format1.fill(row.Needed))
+			r.Format1Request = t.request(t.custom.format1.fill(row.Needed), row.Repeat)
 		}
 	default:
+		if i := slices.IndexFunc(row.Needed[:t.inText], table.HoldsFile); i >= 0 {
+			return r, table.Fault(table.ErrKind, row.Line,
+				"take it out of the prompt; a picture or a PDF is sent with {option} '{{"+t.columns[i]+"}}'",
+				"column %.60q holds bytes, not text", t.columns[i]).WithOption("attach")
+		}
 		identity = t.hashAttachments(row.Needed) + t.text.fill(row.Needed)
 	}
-	r.Request = t.request(identity)
+	r.Request = t.request(identity, row.Repeat)
 	return r, nil
 }
 
 // request returns what an item's key is the hash of. The job's output cap is no part of it.
-func (t *Task) request(identity string) []byte { return append(t.shared[:], identity...) }
+//
+// A row's first repeat asks what the row does without repeats, so that it has the same answer.
+func (t *Task) request(identity string, repeat int) []byte {
+	shared := t.shared
+	if repeat > 1 {
+		shared = sha256.Sum256(fmt.Appendf(t.shared[:], "repeat %d", repeat))
+	}
+	return append(shared[:], identity...)
+}
 
-// Values returns the values of [Task.Columns] in a stored row.
+// Values returns the values of [Task.Columns] in a stored row. A [*record.FaultError] concerns only that row.
 func (t *Task) Values(data []byte) ([]string, error) {
 	values, err := record.Needed(data)
-	if err != nil || len(values) != len(t.columns) {
+	if err == nil && len(values) != len(t.columns) {
 		return nil, record.ErrDamaged
 	}
-	return values, nil
+	return values, err
 }
 
 // SystemText returns the system prompt as it is sent.

@@ -4,12 +4,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/task/attach"
 	"github.com/sluice/sluice/job/internal/task/media"
 )
@@ -19,55 +19,58 @@ const maxRepetitions = 1 << 20
 
 var errNoPath = errors.New("the row names no file to attach")
 
-// paths returns the files of a row. One that is left blank is optional.
-func (t *Task) paths(values []string) (paths []string) {
+// files returns the files of a row. One that is left blank is optional.
+func (t *Task) files(values []string) (files []attach.File) {
 	for _, template := range t.attachments {
-		if path := strings.TrimSpace(template.fill(values)); path != "" {
-			paths = append(paths, path)
-		}
+		files = append(files, attach.Parse(template.fill(values))...)
 	}
-	return paths
+	return files
 }
 
 // hashAttachments returns what a row's files add to its key: their content, and not their names. A file that
 // cannot be read fails its row when that is sent, and gives it a new key once it is mended.
 func (t *Task) hashAttachments(values []string) string {
 	var hashes strings.Builder
-	for _, path := range t.paths(values) {
-		hash, err := t.Files.Hash(path)
+	for _, file := range t.files(values) {
+		hash, err := t.Files.Hash(file)
 		if err != nil {
-			hash = fmt.Sprintf("unreadable %q", path)
+			hash = fmt.Sprintf("unreadable %q", file.Path)
 		}
 		hashes.WriteString(hash + "\n")
 	}
 	return hashes.String()
 }
 
-// Media reads a row's files. An error concerns only that row.
-func (t *Task) Media(key batch.Key, values []string) ([]provider.Medium, error) {
+// Media reads a stored row's files. An error concerns only that row.
+func (t *Task) Media(key batch.Key, data []byte) ([]provider.Medium, error) {
 	if len(t.attachments) == 0 {
 		return nil, nil
 	}
-	paths := t.paths(values)
-	if len(paths) == 0 {
+	row, err := record.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	files := t.files(row.Needed)
+	if len(files) == 0 {
 		return nil, errNoPath
 	}
 	var all []provider.Medium
 	var hashes strings.Builder
-	for _, path := range paths {
-		data, err := t.Files.Read(path)
+	var paths []string
+	for _, file := range files {
+		content, err := t.Files.Read(file)
 		if err != nil {
 			return nil, err
 		}
-		medium, err := media.Read(filepath.Base(path), data)
+		medium, err := media.Read(file.Name(), content)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, medium)
-		fmt.Fprintf(&hashes, "%x\n", sha256.Sum256(data))
+		all, paths = append(all, medium), append(paths, file.Path)
+		fmt.Fprintf(&hashes, "%x\n", sha256.Sum256(content))
 	}
 	// The answer will be kept under the key, so it must be about the content that the key was made from.
-	now := journal.KeyOf(t.request(hashes.String() + t.text.fill(values)))
+	now := journal.KeyOf(t.request(hashes.String()+t.text.fill(row.Needed), row.Repeat))
 	for n := range uint32(maxRepetitions) {
 		if now.Repetition(n) == key {
 			return all, nil

@@ -1,7 +1,6 @@
 package folder
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,6 +20,14 @@ func fill(t *testing.T, files map[string]string) string {
 	return dir
 }
 
+func open(input string, opts table.Options, exclude func(string) bool) (table.Reader, error) {
+	listing, err := List(input, exclude)
+	if err != nil {
+		return nil, err
+	}
+	return listing.Rows(opts)
+}
+
 func TestEachVisibleFileIsARow(t *testing.T) {
 	dir := fill(t, map[string]string{
 		"b.txt": "two\n", "a.png": "\x89PNG\r\n\x1a\n\x00", "sub [1]/c.md": "three\x00",
@@ -28,7 +35,7 @@ func TestEachVisibleFileIsARow(t *testing.T) {
 		".DS_Store": "", ".git/config": "", "Thumbs.db": "", "~$b.docx": "", "__MACOSX/a.png": "",
 	})
 	own := func(path string) bool { return path == filepath.Join(dir, "own.db") }
-	got, err := tabletest.Drain(Open(dir, table.Options{}, own))
+	got, err := tabletest.Drain(open(dir, table.Options{}, own))
 	tabletest.Must(t, err)
 	tabletest.Equal(t, got.Values, [][]string{
 		{"a.png", "a.png", ""}, {"b.txt", "b.txt", "two"}, {"d.pdf", "d.pdf", ""}, {"sub [1]/c.md", "c.md", "three\x00"},
@@ -38,7 +45,7 @@ func TestEachVisibleFileIsARow(t *testing.T) {
 		"*.{txt,md}": "b.txt", "**/*.{txt,md}": "b.txt|sub [1]/c.md", "*/*": "sub [1]/c.md", "sub [1]": "c.md",
 		"sub [1]/*.md": "c.md",
 	} {
-		got, err := tabletest.Drain(Open(filepath.Join(dir, input), tabletest.Need("path"), nil))
+		got, err := tabletest.Drain(open(filepath.Join(dir, input), tabletest.Need("path"), nil))
 		tabletest.Must(t, err)
 		var paths []string
 		for _, needed := range got.Needed {
@@ -46,9 +53,9 @@ func TestEachVisibleFileIsARow(t *testing.T) {
 		}
 		tabletest.Equal(t, strings.Join(paths, "|"), want)
 	}
-	_, err = tabletest.Drain(Open(filepath.Join(dir, "*.pdf"), tabletest.Need("text"), nil))
+	_, err = tabletest.Drain(open(filepath.Join(dir, "*.pdf"), tabletest.Need("text"), nil))
 	tabletest.WantFault(t, err, table.ErrKind, 0, "none of the files is text")
-	_, err = Open(filepath.Join(dir, "*.gif"), table.Options{}, nil)
+	_, err = open(filepath.Join(dir, "*.gif"), table.Options{}, nil)
 	tabletest.WantFault(t, err, table.ErrEmpty, 0, "no file")
 }
 
@@ -56,14 +63,25 @@ func TestTextIsTheSameHoweverItWasSaved(t *testing.T) {
 	dir := fill(t, map[string]string{
 		"1.txt": "é\nb", "2.txt": "\ufeffé\r\nb\r\n", "3.txt": "\xff\xfe\xe9\x00\r\x00\n\x00b\x00", "4.txt": "\xe9\rb\r",
 	})
-	_, err := tabletest.Drain(Open(dir, tabletest.Need("text"), nil))
-	if !errors.Is(err, table.ErrEncoding) || !strings.Contains(err.Error(), "4.txt") {
-		t.Errorf("got %v", err)
-	}
 	tabletest.Must(t, os.Remove(filepath.Join(dir, "1.txt")))
-	got, err := tabletest.Drain(Open(dir, table.Options{Need: []string{"text"}, Encoding: "cp1252"}, nil))
+	got, err := tabletest.Drain(open(dir, table.Options{Need: []string{"text"}, Encoding: "cp1252"}, nil))
 	tabletest.Must(t, err)
 	tabletest.Equal(t, got.Needed, [][]string{{"é\nb"}, {"é\nb"}, {"é\nb"}})
+}
+
+func TestAFileInAnotherEncodingFailsAlone(t *testing.T) {
+	dir := fill(t, map[string]string{"1.txt": "caf\xe9", "2.txt": "café"})
+	got, err := tabletest.Drain(open(dir, tabletest.Need("text"), nil))
+	tabletest.Must(t, err)
+	tabletest.Equal(t, got.Needed, [][]string{{""}, {"café"}})
+	tabletest.Equal(t, got.Faults, []string{`"1.txt", line 1: the text is not valid UTF-8; save this file as UTF-8`, ""})
+
+	// If no file can be read, the fault is the job's.
+	_, err = tabletest.Drain(open(filepath.Join(dir, "1*"), tabletest.Need("name", "text"), nil))
+	tabletest.WantFault(t, err, table.ErrEncoding, 1, "`encoding`")
+	got, err = tabletest.Drain(open(dir, tabletest.Need("path"), nil))
+	tabletest.Must(t, err)
+	tabletest.Equal(t, got.Faults, []string{"", ""})
 }
 
 func TestALinkOutOfTheFolderIsNotRead(t *testing.T) {
@@ -74,7 +92,7 @@ func TestALinkOutOfTheFolderIsNotRead(t *testing.T) {
 			t.Skip("this system has no symbolic links:", err)
 		}
 	}
-	got, err := tabletest.Drain(Open(filepath.Join(dir, "in"), tabletest.Need("name", "text"), nil))
+	got, err := tabletest.Drain(open(filepath.Join(dir, "in"), tabletest.Need("name", "text"), nil))
 	tabletest.Must(t, err)
 	tabletest.Equal(t, got.Needed, [][]string{{"a.txt", "inside"}, {"b.txt", "inside"}, {"c.txt", ""}})
 }

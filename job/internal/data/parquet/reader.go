@@ -41,6 +41,15 @@ type reader struct {
 	uncollected int // bytes of rows since the last collection
 }
 
+// Open is [NewReader] for a [table.File].
+func Open(file table.File, opts table.Options) (table.Reader, error) {
+	whole, size, err := file.Whole()
+	if err != nil {
+		return nil, err
+	}
+	return NewReader(whole, size, opts.Need)
+}
+
 // NewReader opens a file. Lists, maps and structs are read as JSON.
 func NewReader(file io.ReaderAt, size int64, need []string) (_ table.Reader, err error) {
 	if size == 0 {

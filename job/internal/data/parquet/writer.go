@@ -30,6 +30,24 @@ type writer struct {
 	size     int // of the values in the current row group
 }
 
+// Create starts a file. It goes through the rows once, to find a type for each column.
+func Create(out io.Writer, o table.Output) (table.Writer, error) {
+	columns := make([]Column, len(o.Names))
+	for i, name := range o.Names {
+		columns[i].Name = name
+		if i < len(o.Types) {
+			columns[i].Type = o.Types[i]
+		}
+	}
+	err := o.Each(func(cells []table.Cell) error {
+		for i, cell := range cells {
+			columns[i].Observe(cell)
+		}
+		return nil
+	})
+	return NewWriter(out, columns), err
+}
+
 // NewWriter starts a file. The columns must have observed all their values.
 func NewWriter(out io.Writer, columns []Column) table.Writer {
 	w := &writer{columns: columns}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,9 +74,12 @@ func Connect(ctx context.Context, address string) (*pgx.Conn, Server, error) {
 // otherClientsTLS gives our form of the parameters with which Prisma, JDBC and
 // Node ask for encryption.
 var otherClientsTLS = map[string]string{
+	"sslmode=no-verify": "require", "ssl=no-verify": "require",
 	"ssl=true": "require", "ssl=require": "require", "ssl=1": "require", "ssl=false": "prefer",
 	"sslaccept=strict": "verify-full", "sslaccept=accept_invalid_certs": "require",
 }
+
+var sslModes = []string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}
 
 func parse(address string) (Server, error) {
 	base, query, _ := strings.Cut(scheme.ReplaceAllString(address, "postgres://"), "?")
@@ -101,6 +105,9 @@ func parse(address string) (Server, error) {
 		base += "?" + strings.Join(parameters, "&")
 	}
 	config, err := pgx.ParseConfig(base)
+	if err != nil && mode != "" && !slices.Contains(sslModes, mode) {
+		return Server{}, errors.New("the PostgreSQL URL's sslmode must be one of " + strings.Join(sslModes, ", "))
+	}
 	if err != nil {
 		return Server{}, ErrURL
 	}

@@ -22,13 +22,21 @@ func TestAPasswordIsNeverShown(t *testing.T) {
 }
 
 func TestOtherClientsDemandsForEncryptionHold(t *testing.T) {
-	for parameters, verifies := range map[string]bool{"ssl=true": false, "sslmode=require&sslaccept=strict": true} {
+	for parameters, verifies := range map[string]bool{
+		"ssl=true": false, "sslmode=no-verify": false, "sslmode=require&sslaccept=strict": true,
+	} {
 		server, err := parse("postgresql+psycopg://host/shop?" + parameters)
 		tabletest.Must(t, err)
 		tls := server.Config.TLSConfig
 		if tls == nil || len(server.Config.Fallbacks) > 0 || tls.InsecureSkipVerify == verifies {
 			t.Errorf("%s gave %+v", parameters, tls)
 		}
+	}
+}
+
+func TestAnUnknownSSLModeIsNamed(t *testing.T) {
+	if _, err := parse("postgres://host/shop?sslmode=required"); err == nil || !strings.Contains(err.Error(), "sslmode") {
+		t.Errorf("got %v", err)
 	}
 }
 

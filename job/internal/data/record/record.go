@@ -2,14 +2,16 @@
 //
 // A record is the number of needed values, then for each the number of the cell
 // that holds it (0 for an empty value), then the cells, each a kind, a length
-// and a value. Numbers are unsigned varints. Journals hold records, so the
-// format is fixed.
+// and a value. A row's fault and its number as a repeat, if it has them, follow
+// as cells of kinds of their own. Numbers are unsigned varints. Journals hold
+// records, so the format is fixed.
 package record
 
 import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/sluice/sluice/job/internal/data/table"
 )
@@ -17,7 +19,18 @@ import (
 // ErrDamaged reports bytes that [Encode] did not write.
 var ErrDamaged = errors.New("a row in the journal is damaged, or was not written by the sluice command")
 
-// Encode packs a row's cells, and which of them its request needs.
+// A FaultError is the Fault of a stored row.
+type FaultError struct{ Fault string }
+
+func (e *FaultError) Error() string { return e.Fault }
+
+// These leave room for further kinds of cell, and still take one byte.
+const (
+	repeatKind table.Kind = 126
+	faultKind  table.Kind = 127
+)
+
+// Encode packs all of a row but its line.
 func Encode(row table.Row) []byte {
 	size := 1 + 2*len(row.Needed)
 	for _, cell := range row.Cells {
@@ -29,43 +42,82 @@ func Encode(row table.Row) []byte {
 		data = binary.AppendUvarint(data, uint64(i+1))
 	}
 	for _, cell := range row.Cells {
-		data = binary.AppendUvarint(append(data, byte(cell.Kind)), uint64(len(cell.Value)))
-		data = append(data, cell.Value...)
+		data = appendCell(data, cell)
+	}
+	if row.Repeat > 0 {
+		data = appendCell(data, table.Cell{Kind: repeatKind, Value: strconv.Itoa(row.Repeat)})
+	}
+	if row.Fault != "" {
+		data = appendCell(data, table.Cell{Kind: faultKind, Value: row.Fault})
 	}
 	return data
 }
 
+func appendCell(data []byte, cell table.Cell) []byte {
+	data = binary.AppendUvarint(append(data, byte(cell.Kind)), uint64(len(cell.Value)))
+	return append(data, cell.Value...)
+}
+
+// Decode undoes [Encode].
+func Decode(data []byte) (table.Row, error) {
+	row, err := decodeCells(make([]table.Cell, 0, 8), data)
+	if err != nil {
+		return table.Row{}, err
+	}
+	d := decoder{data: data}
+	row.Needed = make([]string, d.number(len(data)))
+	for i := range row.Needed {
+		if n := d.number(len(row.Cells)); n > 0 {
+			row.Needed[i] = row.Cells[n-1].Value
+		}
+	}
+	return row, d.err
+}
+
 // Cells appends a record's cells to dst.
 func Cells(dst []table.Cell, data []byte) ([]table.Cell, error) {
+	row, err := decodeCells(dst, data)
+	return row.Cells, err
+}
+
+// Needed returns the values that a record's request needs, or a [*FaultError]
+// if they could not be read from the input.
+func Needed(data []byte) ([]string, error) {
+	row, err := Decode(data)
+	if err == nil && row.Fault != "" {
+		return nil, &FaultError{row.Fault}
+	}
+	return row.Needed, err
+}
+
+// decodeCells returns a row without its needed values. Its cells are appended to dst.
+func decodeCells(dst []table.Cell, data []byte) (table.Row, error) {
+	row := table.Row{Cells: dst}
 	d := decoder{data: data}
 	for n := d.number(len(data)); n > 0; n-- {
 		d.number(len(data))
 	}
 	text := string(data) // One copy serves all the values.
 	for d.err == nil && d.at < len(data) {
-		kind := table.Kind(d.number(int(table.Binary)))
+		kind := table.Kind(d.number(int(faultKind)))
 		size := d.number(len(data))
 		if d.at+size > len(data) {
-			return nil, ErrDamaged
+			return table.Row{}, ErrDamaged
 		}
-		dst = append(dst, table.Cell{Kind: kind, Value: text[d.at : d.at+size]})
+		value := text[d.at : d.at+size]
 		d.at += size
+		switch {
+		case kind <= table.Binary:
+			row.Cells = append(row.Cells, table.Cell{Kind: kind, Value: value})
+		case kind == repeatKind:
+			row.Repeat, _ = strconv.Atoi(value) // Encode wrote it.
+		case kind == faultKind:
+			row.Fault = value
+		default:
+			return table.Row{}, ErrDamaged
+		}
 	}
-	return dst, d.err
-}
-
-// Needed returns the values that a record's request needs.
-func Needed(data []byte) ([]string, error) {
-	cells, err := Cells(make([]table.Cell, 1, 8), data)
-	if err != nil {
-		return nil, err
-	}
-	d := decoder{data: data}
-	values := make([]string, d.number(len(data)))
-	for i := range values {
-		values[i] = cells[d.number(len(cells)-1)].Value
-	}
-	return values, d.err
+	return row, d.err
 }
 
 type decoder struct {

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -36,4 +37,15 @@ func TestOtherBytesGiveAnErrorOrNoMoreThanTheyHold(t *testing.T) {
 			t.Fatalf("%d values from %d bytes", len(needed), len(data))
 		}
 	})
+}
+
+func TestAFaultIsKeptBesideTheCells(t *testing.T) {
+	row := table.Row{Cells: []table.Cell{{Kind: table.Text, Value: "a.txt"}}, Needed: []string{""}, Fault: "not UTF-8"}
+	if cells, err := Cells(nil, Encode(row)); err != nil || !slices.Equal(cells, row.Cells) {
+		t.Errorf("cells %v, %v", cells, err)
+	}
+	_, err := Needed(Encode(row))
+	if _, typed := errors.AsType[*FaultError](err); !typed || err.Error() != row.Fault {
+		t.Errorf("got %v", err)
+	}
 }

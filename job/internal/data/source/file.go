@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -14,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/job/internal/data/filekind"
-	"github.com/sluice/sluice/job/internal/data/parquet"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/sqlite"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/data/tempfile"
@@ -45,93 +44,75 @@ func hasSQLiteSignature(file io.ReaderAt) bool {
 	return err == nil && string(head) == sqlite.Signature
 }
 
-func (r *Reader) openFile(ctx context.Context, file *os.File, opts Options) (table.Reader, error) {
+func (r *Reader) openFile(path string, opts Options) (table.Reader, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	r.opened = append(r.opened, file)
 	if !hasSQLiteSignature(file) {
-		return r.openStream(file, file.Name(), opts)
+		return r.openStream(file, path, opts)
 	}
 	if err := opts.allowOnly("a database", "query"); err != nil {
 		return nil, err
 	}
-	return sqlite.Query(ctx, file.Name(), opts.Query, opts.Need)
+	return sqlite.Query(r.ctx, path, opts.Query, opts.Need)
 }
 
 // openStream reads a file by its content, which may be compressed once.
 func (r *Reader) openStream(in io.Reader, name string, opts Options) (table.Reader, error) {
-	s, err := newStream(in)
+	if opts.Files {
+		return nil, opts.allowOnly("not a folder or a glob")
+	}
+	s, err := r.newStream(in)
+	if err == nil && s.kind == ".gz" {
+		s, err = r.newStream(&gunzip{in: s.Reader})
+	}
 	if err != nil {
 		return nil, err
 	}
-	if s.kind == ".gz" {
-		s, err = newStream(&gunzip{in: s.Reader})
-		if err != nil {
-			return nil, err
-		}
+	format, err := s.format(name, opts)
+	if err != nil {
+		return nil, err
 	}
-	name = strings.TrimSuffix(strings.ToLower(name), ".gz")
-	named, _ := table.FormatOf(name)
-	format := cmp.Or(opts.Format, named)
-	switch {
-	case s.kind == ".xlsx" || s.kind == ".zip" && format == table.XLSX:
-		format = table.XLSX
-	case s.kind == ".zip":
-		return r.openArchive(s, opts)
-	case bytes.HasPrefix(s.head, []byte("PAR1\x15")): // The first page's header follows the signature.
-		format = table.Parquet
-	case s.kind != "" && format != table.Parquet:
+	kind := "a text file"
+	if format == nil {
+		format = formats.Named(table.CSV) // Its reader tells the text formats apart if it is given no name.
+	} else {
+		kind, opts.Format = format.Title, format.Name
+	}
+	if err := opts.allowOnly(kind, append([]string{"format"}, format.Options...)...); err != nil {
+		return nil, err
+	}
+	reader, err := format.Read(s, opts.Options)
+	switch markup := filekind.Markup(s.head); {
+	case err == nil:
+		reader, r.SurveyRows = withoutHeaderRows(reader, opts.SkipRows)
+		return reader, nil
+	case markup != "": // Many sites export a web page under a table's name.
+		return nil, unsupported(markup)
+	case s.kind == ".zip" && formats.OfInput(name) != format && errors.Is(err, table.ErrSyntax):
 		return nil, unsupported(s.kind)
 	}
+	return nil, err
+}
 
-	switch format {
-	case table.XLSX:
-		return r.openWorkbook(s, opts)
-	case table.Parquet:
-		if err := opts.allowOnly("a Parquet file", "format"); err != nil {
-			return nil, err
-		}
-		file, size, err := r.whole(s)
-		if err != nil {
-			return nil, err
-		}
-		return parquet.NewReader(file, size, opts.Need)
-	}
-	err = opts.allowOnly("a text file", "format", "columns", "encoding", "skip-rows", "trust-quotes")
-	if err != nil {
-		return nil, err
-	}
-	extension := filepath.Ext(name)
-	if format == "" && !filekind.IsText(s.head, opts.Encoding) && extension != ".txt" && extension != "" {
+// format goes by a file's content, then by the options and then by its name.
+// It returns nil for text of which none of them tells more.
+func (s *stream) format(name string, opts Options) (*formats.Format, error) {
+	format := cmp.Or(formats.Named(opts.Format), formats.OfInput(name))
+	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+	switch {
+	case s.kind == ".xlsx" || s.kind == ".zip": // The telling parts of a workbook may lie beyond the first bytes.
+		return formats.Named(table.XLSX), nil
+	case bytes.HasPrefix(s.head, []byte("PAR1\x15")): // The first page's header follows the signature.
+		return formats.Named(table.Parquet), nil
+	case s.kind != "" && format != formats.Named(table.Parquet):
+		return nil, unsupported(s.kind)
+	case format == nil && !filekind.IsText(s.head, opts.Encoding) && extension != ".txt" && extension != "":
 		return nil, unsupported(extension)
 	}
-	opts.Format = format
-	reader, err := table.NewReader(s, opts.Options)
-	if markup := filekind.Markup(s.head); err != nil && markup != "" {
-		return nil, unsupported(markup)
-	}
-	return reader, err
-}
-
-func (r *Reader) openWorkbook(s *stream, opts Options) (table.Reader, error) {
-	if markup := filekind.Markup(s.head); markup != "" {
-		return nil, unsupported(markup) // Many sites export a web page under a workbook's name.
-	}
-	if err := opts.allowOnly("a workbook", "format", "columns", "encoding", "skip-rows", "sheet"); err != nil {
-		return nil, err
-	}
-	file, size, err := r.whole(s)
-	if err != nil {
-		return nil, err
-	}
-	return xlsx.NewReader(file, size, opts.Options)
-}
-
-// openArchive tries a zip archive as a workbook, whose telling parts may lie
-// beyond the first bytes.
-func (r *Reader) openArchive(s *stream, opts Options) (table.Reader, error) {
-	reader, err := r.openWorkbook(s, opts)
-	if errors.Is(err, table.ErrSyntax) {
-		return nil, unsupported(s.kind)
-	}
-	return reader, err
+	return format, nil
 }
 
 // A stream is a file's content, of which the start is known.
@@ -139,11 +120,12 @@ type stream struct {
 	*bufio.Reader
 	origin io.Reader
 	head   []byte
-	kind   string // as filekind.Extension gives it
+	kind   string  // as filekind.Extension gives it
+	owner  *Reader // It closes a temporary copy.
 }
 
-func newStream(in io.Reader) (*stream, error) {
-	s := &stream{Reader: bufio.NewReaderSize(in, filekind.HeadBytes), origin: in}
+func (r *Reader) newStream(in io.Reader) (*stream, error) {
+	s := &stream{Reader: bufio.NewReaderSize(in, filekind.HeadBytes), origin: in, owner: r}
 	head, err := s.Peek(filekind.HeadBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -152,9 +134,9 @@ func newStream(in io.Reader) (*stream, error) {
 	return s, nil
 }
 
-// whole gives access to all of a file, for the formats that are read from
+// Whole gives access to all of a file, for the formats that are read from
 // their end. Anything but a regular file is copied to a temporary one.
-func (r *Reader) whole(s *stream) (io.ReaderAt, int64, error) {
+func (s *stream) Whole() (io.ReaderAt, int64, error) {
 	if file, ok := s.origin.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 			return file, info.Size(), nil
@@ -164,7 +146,7 @@ func (r *Reader) whole(s *stream) (io.ReaderAt, int64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	r.opened = append(r.opened, spool)
+	s.owner.opened = append(s.owner.opened, spool)
 	size, err := io.Copy(spool, io.LimitReader(s, maxSpoolBytes+1))
 	if size > maxSpoolBytes {
 		err = table.Fault(table.ErrLimit, 0, "give it as a plain file",

@@ -5,11 +5,13 @@ package source
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
-	"os"
 	"slices"
 
+	"github.com/sluice/sluice/job/internal/data/expand"
 	"github.com/sluice/sluice/job/internal/data/folder"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/postgres"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
@@ -22,62 +24,32 @@ type Options struct {
 	// SkipRows is how many rows under the header are passed over. The further
 	// header rows of a survey's export are passed over without it.
 	SkipRows int
+	// Files asks for a row for each file of a folder, even if they are the parts of a table.
+	Files bool
+	// Earlier describes the input of the job's last run. A job that has a row for each file keeps that.
+	Earlier Stats
 	// Exclude, if set, leaves files out of a folder, by their absolute paths.
 	Exclude func(path string) bool
+	// Steps make several rows of each.
+	expand.Steps
 }
 
-// A Reader is an open input.
-type Reader struct {
-	table.Reader
-	// SurveyRows is how many rows under the header were found to be part of it.
-	SurveyRows int
+// filesFormat is the name by which users ask for [Options.Files].
+const filesFormat = "files"
 
-	ctx    context.Context // It ends the reading.
-	ahead  []table.Row     // read already, to be handed out before err and the rest
-	err    error
-	opened []io.Closer
-}
-
-// Open opens a PostgreSQL URL, a folder, a glob or a file. A fault in the
-// input is a [*table.Error] or a [*table.ColumnError], which does not name it.
-func Open(ctx context.Context, input string, opts Options) (*Reader, error) {
-	r := &Reader{ctx: ctx}
-	var err error
-	r.Reader, err = r.open(ctx, input, opts)
-	return r.start(opts, err)
-}
-
-// NewReader is like [Open] for a stream, such as standard input.
-func NewReader(ctx context.Context, in io.Reader, opts Options) (*Reader, error) {
-	r := &Reader{ctx: ctx}
-	var err error
-	r.Reader, err = r.openStream(in, "", opts)
-	return r.start(opts, err)
-}
-
-func (r *Reader) open(ctx context.Context, input string, opts Options) (table.Reader, error) {
-	if postgres.IsURL(input) {
-		if opts.Query == "" {
-			return nil, table.Fault(table.ErrOption, 0, "choose them with {option}, such as 'SELECT * FROM name'",
-				"no rows of the database were chosen").WithOption("query")
-		}
-		if err := opts.allowOnly("a database", "query"); err != nil {
-			return nil, err
-		}
-		return postgres.Query(ctx, input, opts.Query, opts.Need)
+// SetFormat takes the name that a user gave as the input's format, which may be empty.
+func (o *Options) SetFormat(name string) error {
+	switch format := formats.Named(table.Format(name)); {
+	case name == "":
+	case name == filesFormat:
+		o.Files = true
+	case format == nil:
+		return fmt.Errorf("unknown format %q: use %s, or %s for a row for each file of a folder",
+			name, formats.InputNames(), filesFormat)
+	default:
+		o.Format = format.Name
 	}
-	if _, _, ok := folder.Split(input); ok {
-		if err := opts.allowOnly("a folder", "encoding"); err != nil {
-			return nil, err
-		}
-		return folder.Open(input, opts.Options, opts.Exclude)
-	}
-	file, err := os.Open(input)
-	if err != nil {
-		return nil, err
-	}
-	r.opened = append(r.opened, file)
-	return r.openFile(ctx, file, opts)
+	return nil
 }
 
 // allowOnly refuses options that mean nothing for a kind of input, since to
@@ -89,7 +61,7 @@ func (o Options) allowOnly(kind string, allowed ...string) error {
 	}{
 		{"query", o.Query != ""},
 		{"sheet", o.Sheet != ""},
-		{"format", o.Format != ""},
+		{"format", o.Format != "" || o.Files},
 		{"columns", len(o.Columns) > 0},
 		{"encoding", o.Encoding != ""},
 		{"skip-rows", o.SkipRows != 0},
@@ -103,43 +75,70 @@ func (o Options) allowOnly(kind string, allowed ...string) error {
 	return nil
 }
 
-// start passes over the rows that are no data, unless opening has failed.
+// A Reader is an open input.
+type Reader struct {
+	table.Reader
+	// SurveyRows is how many rows under the header were found to be part of it.
+	SurveyRows int
+	// Stats are complete once Read has returned io.EOF.
+	Stats Stats
+
+	ctx    context.Context // It ends the reading.
+	err    error
+	opened []io.Closer
+}
+
+// Open opens a PostgreSQL URL, a folder, a glob or a file. A fault in the
+// input is a [*table.Error] or a [*table.ColumnError], which does not name it.
+func Open(ctx context.Context, input string, opts Options) (*Reader, error) {
+	r := &Reader{ctx: ctx}
+	var err error
+	switch _, _, isFolder := folder.Split(input); {
+	case postgres.IsURL(input):
+		r.Reader, err = openPostgres(ctx, input, opts)
+	case isFolder:
+		r.Reader, err = r.openFolder(input, opts)
+	default:
+		r.Reader, err = r.openFile(input, opts)
+	}
+	return r.start(opts, err)
+}
+
+// NewReader is like [Open] for a stream, such as standard input.
+func NewReader(ctx context.Context, in io.Reader, opts Options) (*Reader, error) {
+	r := &Reader{ctx: ctx}
+	var err error
+	r.Reader, err = r.openStream(in, "", opts)
+	return r.start(opts, err)
+}
+
+func openPostgres(ctx context.Context, url string, opts Options) (table.Reader, error) {
+	if opts.Query == "" {
+		return nil, table.Fault(table.ErrOption, 0, "choose them with {option}, such as 'SELECT * FROM name'",
+			"no rows of the database were chosen").WithOption("query")
+	}
+	if err := opts.allowOnly("a database", "query"); err != nil {
+		return nil, err
+	}
+	return postgres.Query(ctx, url, opts.Query, opts.Need)
+}
+
+// start adds the steps that make rows, unless opening has failed.
 func (r *Reader) start(opts Options, err error) (*Reader, error) {
+	if err == nil {
+		err = opts.Check(opts.Need)
+	}
 	if err != nil {
 		r.Close()
 		return nil, err
 	}
-	if r.Header().Line > 0 {
-		r.readAhead(maxSurveyRows)
-		r.SurveyRows = surveyRows(r.Header().Names, r.ahead)
-	}
-	for range max(opts.SkipRows, r.SurveyRows) {
-		if _, err := r.Read(); err != nil {
-			break // The next Read returns it again.
-		}
-	}
+	r.Reader = observed{r.Reader, r.Stats.countRow}
+	r.Reader = observed{opts.Apply(r.Reader, opts.Need), r.Stats.measure}
 	return r, nil
-}
-
-func (r *Reader) readAhead(n int) {
-	for len(r.ahead) < n {
-		row, err := r.Reader.Read()
-		if err != nil {
-			r.err = err
-			return
-		}
-		row.Cells, row.Needed = slices.Clone(row.Cells), slices.Clone(row.Needed)
-		r.ahead = append(r.ahead, row)
-	}
 }
 
 // Read returns the next row, or io.EOF. Every error is final.
 func (r *Reader) Read() (table.Row, error) {
-	if len(r.ahead) > 0 {
-		row := r.ahead[0]
-		r.ahead = r.ahead[1:]
-		return row, nil
-	}
 	r.err = cmp.Or(r.err, r.ctx.Err())
 	if r.err != nil {
 		return table.Row{}, r.err

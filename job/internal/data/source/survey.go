@@ -10,6 +10,53 @@ import (
 // maxSurveyRows is the most header rows that an export has under its first.
 const maxSurveyRows = 2
 
+// withoutHeaderRows passes over the first rows under a header: as many as skip
+// says, or as belong to the header of a survey's export, which it also returns.
+func withoutHeaderRows(r table.Reader, skip int) (_ table.Reader, survey int) {
+	ahead := &lookahead{Reader: r}
+	if r.Header().Line > 0 {
+		ahead.fill(maxSurveyRows)
+		survey = surveyRows(r.Header().Names, ahead.rows)
+	}
+	for range max(skip, survey) {
+		if _, err := ahead.Read(); err != nil {
+			break // The next Read returns it again.
+		}
+	}
+	return ahead, survey
+}
+
+// A lookahead is a reader of which some rows have been read already.
+type lookahead struct {
+	table.Reader
+	rows []table.Row
+	err  error // what follows the last of rows
+}
+
+func (l *lookahead) fill(n int) {
+	for len(l.rows) < n {
+		var row table.Row
+		row, l.err = l.Reader.Read()
+		if l.err != nil {
+			return
+		}
+		row.Cells, row.Needed = slices.Clone(row.Cells), slices.Clone(row.Needed)
+		l.rows = append(l.rows, row)
+	}
+}
+
+func (l *lookahead) Read() (row table.Row, err error) {
+	if len(l.rows) > 0 {
+		row = l.rows[0]
+		l.rows = slices.Delete(l.rows, 0, 1)
+		return row, nil
+	}
+	if l.err == nil {
+		row, l.err = l.Reader.Read()
+	}
+	return row, l.err
+}
+
 // surveyRows returns how many of the first rows under a header are the further
 // header rows of a Qualtrics or SurveyMonkey export. It goes only by marks that
 // no respondent's row can have.

@@ -3,13 +3,13 @@ package source
 import (
 	"slices"
 
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
 
-const (
-	saveAsTable = "save it as CSV, JSON Lines, xlsx or Parquet"
-	attachIt    = "to send such files to a model, give their folder as the input and use {option}"
-)
+const attachIt = "to send such files to a model, give their folder as the input and use {option}"
+
+var saveAsTable = "save it as " + formats.InputTitles()
 
 // kinds has the files that people bring in place of a table, by extension.
 var kinds = []struct {

@@ -76,14 +76,17 @@ func FloatCell(n float64, bits int) Cell {
 	return Cell{JSON, strconv.FormatFloat(n, 'f', -1, bits)}
 }
 
+// hexMark starts the value of a Binary cell.
+const hexMark = `\x`
+
 // BytesCell returns Text if data is text, and Binary if it is not. Older
 // programs store their strings as plain bytes, and a prompt should show them.
 func BytesCell(data []byte) Cell {
 	text := string(data)
-	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
+	if utf8.ValidString(text) && !strings.Contains(text, "\x00") && !strings.HasPrefix(text, hexMark) {
 		return Cell{Text, text}
 	}
-	return Cell{Binary, `\x` + hex.EncodeToString(data)}
+	return Cell{Binary, hexMark + hex.EncodeToString(data)}
 }
 
 // Bytes undoes [BytesCell].
@@ -91,8 +94,37 @@ func (c Cell) Bytes() []byte {
 	if c.Kind != Binary {
 		return []byte(c.Value)
 	}
-	data, _ := hex.DecodeString(strings.TrimPrefix(c.Value, `\x`)) // BytesCell wrote it.
+	data, _ := hex.DecodeString(strings.TrimPrefix(c.Value, hexMark)) // BytesCell wrote it.
 	return data
+}
+
+// IsHex reports whether a value has the form of a Binary cell's. That is how
+// bytes are known inside a JSON value, and in a file that PostgreSQL exported.
+func IsHex(value string) bool {
+	digits, marked := strings.CutPrefix(value, hexMark)
+	return marked && len(digits)%2 == 0 && strings.Trim(digits, "0123456789abcdefABCDEF") == ""
+}
+
+// maxIDBytes is the size of a SHA-256 hash. More bytes than that are no id, but the content of a file.
+const maxIDBytes = 32
+
+// HoldsFile reports whether a value is the bytes of a file, or is JSON that has such bytes inside.
+func HoldsFile(value string) bool {
+	if IsHex(value) {
+		return len(value) > len(hexMark)+hex.EncodedLen(maxIDBytes)
+	}
+	isNested := strings.HasPrefix(value, "{") || strings.HasPrefix(value, "[")
+	if !isNested {
+		return false
+	}
+	_, rest, found := strings.Cut(value, `"\`+hexMark)
+	for found {
+		if digits, _, _ := strings.Cut(rest, `"`); HoldsFile(hexMark + digits) {
+			return true
+		}
+		_, rest, found = strings.Cut(rest, `"\`+hexMark)
+	}
+	return false
 }
 
 // Floats returns the numbers of a Vector cell.

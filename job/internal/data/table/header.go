@@ -17,6 +17,9 @@ type Header struct {
 	Line int
 	// Sheet is the name of the sheet that is being read, if any.
 	Sheet string
+	// Metadata has the keys and values that a Parquet file holds beside its
+	// columns, such as the index of a pandas frame.
+	Metadata map[string]string
 
 	index  map[string]int // of Names
 	needed []int          // the column of each of Options.Need

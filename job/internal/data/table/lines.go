@@ -46,14 +46,74 @@ func encodingFault(line int, cause string, args ...any) error {
 	return Fault(ErrEncoding, line, remedy, cause, args...).WithOption("encoding")
 }
 
+// A decoded is a text file as UTF-8.
+type decoded struct {
+	*bufio.Reader
+	encoding string // as the user named it; empty for UTF-8
+}
+
+func decode(in io.Reader, encodingName string) (decoded, error) {
+	enc, err := findEncoding(encodingName)
+	if err != nil {
+		return decoded{}, err
+	}
+	var d decoded
+	// The UTF-8 decoder would replace the bad bytes that are to be reported.
+	var decoder transform.Transformer = transform.Nop
+	if enc != unicode.UTF8 {
+		decoder, d.encoding = enc.NewDecoder(), encodingName
+	}
+	d.Reader = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(decoder)), bufferBytes)
+	return d, nil
+}
+
+// take returns the next piece of the text, which starts on the given line. It
+// shows end one block after another, until that returns how many bytes of the
+// block complete the piece, and not -1. At the end of the text it returns what
+// is left, and io.EOF.
+func (d decoded) take(line int, end func(block []byte) int) (string, error) {
+	// Blocks are joined once. A growing buffer would take several times the size of a long piece.
+	blocks := make([]string, 0, 2)
+	for size := 0; size <= MaxRowBytes; {
+		if _, err := d.Peek(1); err != nil {
+			return strings.Join(blocks, ""), err
+		}
+		block, _ := d.Peek(d.Buffered())
+		n := end(block)
+		if n >= 0 {
+			block = block[:n]
+		}
+		blocks = append(blocks, string(block))
+		size += len(block)
+		_, _ = d.Discard(len(block)) // They are in the buffer.
+		if n >= 0 && size <= MaxRowBytes {
+			return strings.Join(blocks, ""), nil
+		}
+	}
+	return "", RowTooLarge(line)
+}
+
+// check refuses text that was not in the file's encoding.
+func (d decoded) check(text string, line int) error {
+	switch {
+	case !utf8.ValidString(text):
+		return encodingFault(line, "the text is not valid UTF-8")
+	case d.encoding != "" && strings.ContainsRune(text, utf8.RuneError):
+		return encodingFault(line, "the text is not valid %s", d.encoding)
+	}
+	return nil
+}
+
 // ReadText returns a whole text file as UTF-8 with LF line ends, so that the
-// way in which it was saved makes no difference.
-func ReadText(in io.Reader, encodingName string) (string, error) {
-	l, err := newLines(in, encodingName)
+// way in which it was saved makes no difference. Size is the size of the file.
+func ReadText(in io.Reader, size int64, encodingName string) (string, error) {
+	d, err := decode(in, encodingName)
 	if err != nil {
 		return "", err
 	}
+	l := newLines(d)
 	var text strings.Builder
+	text.Grow(int(min(size, MaxRowBytes)))
 	for {
 		line, err := l.peek(0)
 		if errors.Is(err, io.EOF) {
@@ -76,65 +136,17 @@ func ReadText(in io.Reader, encodingName string) (string, error) {
 
 // lines is a text file as numbered lines of valid UTF-8, with lookahead.
 type lines struct {
-	scanner  *bufio.Scanner
-	encoding string // as the user named it; empty for UTF-8
-	number   int    // of the line that peek(0) returns
-	ahead    []string
-	err      error // what follows the last of ahead
+	text   decoded
+	number int // of the line that peek(0) returns
+	ahead  []string
+	err    error // what follows the last of ahead
 
 	// A lone CR ends lines only if it ends the first one. Elsewhere it is a
 	// stray character in a value.
 	decided, loneCR bool
 }
 
-func newLines(in io.Reader, encodingName string) (*lines, error) {
-	enc, err := findEncoding(encodingName)
-	if err != nil {
-		return nil, err
-	}
-	l := &lines{number: 1}
-	// The UTF-8 decoder would replace the bad bytes that are to be reported.
-	var decoder transform.Transformer = transform.Nop
-	if enc != unicode.UTF8 {
-		decoder, l.encoding = enc.NewDecoder(), encodingName
-	}
-	l.scanner = bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(decoder)))
-	l.scanner.Buffer(make([]byte, 64<<10), MaxRowBytes)
-	l.scanner.Split(l.splitter())
-	return l, nil
-}
-
-// splitter returns a function that splits after line ends. It remembers how
-// far it has searched, so that a long line takes linear time.
-func (l *lines) splitter() bufio.SplitFunc {
-	searched := 0
-	return func(data []byte, atEOF bool) (int, []byte, error) {
-		var i int
-		if l.decided && !l.loneCR {
-			i = bytes.IndexByte(data[searched:], '\n')
-		} else {
-			i = bytes.IndexAny(data[searched:], "\r\n")
-		}
-		end := searched + i + 1
-		switch {
-		case i < 0 && (!atEOF || len(data) == 0):
-			searched = len(data)
-			return 0, nil, nil
-		case i < 0:
-			end = len(data)
-		case data[end-1] == '\r' && end == len(data) && !atEOF:
-			searched = end - 1
-			return 0, nil, nil
-		case data[end-1] == '\r' && end < len(data) && data[end] == '\n':
-			end++
-		}
-		if !l.decided {
-			l.decided, l.loneCR = true, data[end-1] == '\r'
-		}
-		searched = 0
-		return end, data[:end], nil
-	}
-}
+func newLines(text decoded) *lines { return &lines{text: text, number: 1} }
 
 // peek returns the line i places ahead, with its line end.
 func (l *lines) peek(i int) (string, error) {
@@ -151,32 +163,45 @@ func (l *lines) peek(i int) (string, error) {
 
 func (l *lines) scan() error {
 	number := l.number + len(l.ahead)
-	ok := l.scanner.Scan()
-	err := l.scanner.Err()
-	switch {
-	case errors.Is(err, bufio.ErrTooLong):
-		return RowTooLarge(number)
-	case err != nil:
+	line, err := l.text.take(number, l.lineEnd)
+	if err != nil && (line == "" || !errors.Is(err, io.EOF)) {
 		return err
-	case !ok:
-		return io.EOF
 	}
-	line := l.scanner.Text()
-	switch {
-	case !utf8.ValidString(line):
-		return encodingFault(number, "the text is not valid UTF-8")
-	case l.encoding != "" && strings.ContainsRune(line, utf8.RuneError):
-		return encodingFault(number, "the text is not valid %s", l.encoding)
-	case number == 1 && strings.Count(strings.TrimRight(line, "\x00\r\n"), "\x00") > 1:
+	if next, _ := l.text.Peek(1); strings.HasSuffix(line, "\r") && string(next) == "\n" {
+		line += "\n"
+		_, _ = l.text.Discard(1) // It is in the buffer.
+	}
+	if !l.decided {
+		l.decided, l.loneCR = true, strings.HasSuffix(line, "\r")
+	}
+	if err := l.text.check(line, number); err != nil {
+		return err
+	}
+	if number == 1 && strings.Count(strings.TrimRight(line, "\x00\r\n"), "\x00") > 1 {
 		return encodingFault(number, "the text holds NUL bytes")
 	}
 	l.ahead = append(l.ahead, line)
 	return nil
 }
 
+// lineEnd returns the length of a block's first line, or -1 if that goes on.
+func (l *lines) lineEnd(block []byte) int {
+	var i int
+	if l.decided && !l.loneCR {
+		i = bytes.IndexByte(block, '\n')
+	} else {
+		i = bytes.IndexAny(block, "\r\n")
+	}
+	if i < 0 {
+		return -1
+	}
+	return i + 1
+}
+
 // skip moves past n lines that peek has returned.
 func (l *lines) skip(n int) {
 	l.number += n
+	clear(l.ahead[:n])
 	if n == len(l.ahead) {
 		l.ahead = l.ahead[:0]
 	} else {

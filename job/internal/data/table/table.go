@@ -1,52 +1,25 @@
 // Package table defines the rows that every source gives and every sink takes,
-// and reads and writes the text formats: CSV, TSV and JSON Lines.
+// and reads and writes the text formats: CSV, TSV, JSON Lines and JSON arrays.
 //
 // Rows are streamed in both directions and values are kept as written. A file
 // that can be read in two ways gives an error that names the line and the
 // remedy. docs/files.md states the rules for users.
 package table
 
-import (
-	"fmt"
-	"path/filepath"
-	"strings"
-)
+import "io"
 
 // A Format is a kind of file.
 type Format string
 
-// The formats that can be read and written.
+// The names of the formats, which package formats describes.
 const (
-	CSV     Format = "csv"
-	TSV     Format = "tsv"
-	JSONL   Format = "jsonl"
-	XLSX    Format = "xlsx"
-	Parquet Format = "parquet"
+	CSV       Format = "csv"
+	TSV       Format = "tsv"
+	JSONL     Format = "jsonl"
+	JSONArray Format = "json"
+	XLSX      Format = "xlsx"
+	Parquet   Format = "parquet"
 )
-
-// ParseFormat returns the format that a user means by name, such as "csv" or
-// "ndjson".
-func ParseFormat(name string) (Format, error) {
-	switch strings.ToLower(strings.TrimPrefix(name, ".")) {
-	case "csv":
-		return CSV, nil
-	case "tsv", "tab":
-		return TSV, nil
-	case "jsonl", "ndjson", "jsonlines":
-		return JSONL, nil
-	case "xlsx", "xlsm":
-		return XLSX, nil
-	case "parquet":
-		return Parquet, nil
-	}
-	return "", fmt.Errorf("unknown format %q: use csv, tsv, jsonl, xlsx or parquet", name)
-}
-
-// FormatOf returns the format that the extension of path stands for.
-func FormatOf(path string) (Format, bool) {
-	format, err := ParseFormat(filepath.Ext(path))
-	return format, err == nil
-}
 
 // A Row is one record of an input. The next Read reuses its slices; the
 // strings in them stay valid.
@@ -58,6 +31,12 @@ type Row struct {
 	Cells []Cell
 	// Needed has the value of each column in Options.Need, in that order.
 	Needed []string
+	// Repeat tells apart the copies of a row that is asked several times. It
+	// counts from 1, and is 0 in a job without repeats.
+	Repeat int
+	// Fault says why a needed value could not be read, if that is so. The row
+	// then fails alone, and no call is made for it.
+	Fault string
 }
 
 // A Reader streams the rows of an input. It is not safe for concurrent use.
@@ -78,6 +57,27 @@ type Writer interface {
 	Write([]Cell) error
 	// Close completes the file. It leaves the underlying writer open.
 	Close() error
+}
+
+// A File is the content of an input.
+type File interface {
+	io.Reader
+	// Whole gives access to all of it, for a format that is read from its end.
+	Whole() (file io.ReaderAt, size int64, err error)
+}
+
+// An Output is what a file is to hold.
+type Output struct {
+	Names []string
+	// Types and Metadata are as in a [Header].
+	Types    []Type
+	Metadata map[string]string
+	// Unguarded writes CSV and TSV text as it is, even if a spreadsheet would
+	// run it as a formula.
+	Unguarded bool
+	// Each calls use with the cells of each row, and stops at its first error.
+	// It is called twice for a format that states its types before its rows.
+	Each func(use func([]Cell) error) error
 }
 
 // Options say how to read an input. The zero value reads a file with a header.

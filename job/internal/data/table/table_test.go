@@ -60,16 +60,6 @@ func TestGuessIsTheNarrowestTypeThatLosesNothing(t *testing.T) {
 	}
 }
 
-func TestFormatOf(t *testing.T) {
-	for path, want := range map[string]table.Format{
-		"a.CSV": table.CSV, "a.b/c.tsv": table.TSV, "a.ndjson": table.JSONL, "a.xlsx": table.XLSX, "a.db": "", "csv": "",
-	} {
-		if got, ok := table.FormatOf(path); got != want || ok != (want != "") {
-			t.Errorf("FormatOf(%q) = %q, %v", path, got, ok)
-		}
-	}
-}
-
 func TestMatch(t *testing.T) {
 	columns := []string{"Review Text", "review_text", " ID\u00a0", "cafe\u0301", "-", "Ｎo"}
 	for name, want := range map[string]int{

@@ -42,6 +42,33 @@ type Type struct {
 	Scale     int `json:"scale,omitzero"`
 	// Postgres is the type's name in the PostgreSQL database that it came from.
 	Postgres string `json:"postgres,omitzero"`
+	// Parquet is the exact type in the Parquet file that the column came from,
+	// in a form that only package parquet reads.
+	Parquet string `json:"parquet,omitzero"`
+	// Shape describes JSON values that are all built alike. It is JSON itself:
+	// the name of a scalar, an array that has the shape of the items, or an
+	// object that has that of each member, as in {"n":"integer","tags":["text"]}.
+	Shape string `json:"shape,omitzero"`
+}
+
+// Union returns a type for the values of two. A column of nulls has no type of
+// its own, and takes the other's.
+func (t Type) Union(other Type) Type {
+	common := Type{Scalar: t.Scalar, List: t.List}
+	isNumber := func(t Type) bool { return t.Scalar == IntegerScalar || t.Scalar == FloatScalar }
+	switch {
+	case t == other || other.Scalar == UntypedScalar && (t.List || !other.List):
+		return t
+	case t.Scalar == UntypedScalar && (other.List || !t.List):
+		return other
+	case t.List != other.List:
+	case t.Scalar == other.Scalar:
+		return common
+	case isNumber(t) && isNumber(other):
+		common.Scalar = FloatScalar
+		return common
+	}
+	return Type{Scalar: TextScalar}
 }
 
 var timeLayouts = map[Scalar]string{

@@ -11,8 +11,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const writeBuffer = 64 << 10
-
 // A SeparatedWriter is a [Writer] of CSV or TSV.
 type SeparatedWriter struct {
 	// Guarded counts the cells that were given a leading apostrophe to keep a
@@ -24,10 +22,25 @@ type SeparatedWriter struct {
 	fields []string
 }
 
+// CreateCSV starts a CSV file.
+func CreateCSV(out io.Writer, o Output) (Writer, error) {
+	return NewSeparatedWriter(out, CSV, o.Names, !o.Unguarded)
+}
+
+// CreateTSV starts a TSV file.
+func CreateTSV(out io.Writer, o Output) (Writer, error) {
+	return NewSeparatedWriter(out, TSV, o.Names, !o.Unguarded)
+}
+
+// CreateJSONLines starts a file of JSON Lines.
+func CreateJSONLines(out io.Writer, o Output) (Writer, error) {
+	return NewJSONWriter(out, o.Names), nil
+}
+
 // NewSeparatedWriter starts a CSV or TSV file with its header. Without guard,
 // text is written as it is, even if a spreadsheet would run it as a formula.
 func NewSeparatedWriter(out io.Writer, format Format, columns []string, guard bool) (*SeparatedWriter, error) {
-	w := &SeparatedWriter{out: csv.NewWriter(bufio.NewWriterSize(out, writeBuffer)), guard: guard}
+	w := &SeparatedWriter{out: csv.NewWriter(bufio.NewWriterSize(out, bufferBytes)), guard: guard}
 	if format == TSV {
 		w.out.Comma = '\t'
 	}
@@ -82,7 +95,7 @@ type jsonWriter struct {
 
 // NewJSONWriter starts a file of JSON Lines.
 func NewJSONWriter(out io.Writer, columns []string) Writer {
-	w := &jsonWriter{out: bufio.NewWriterSize(out, writeBuffer), columns: columns}
+	w := &jsonWriter{out: bufio.NewWriterSize(out, bufferBytes), columns: columns}
 	for _, name := range columns {
 		w.keys = append(w.keys, append(Cell{Text, name}.AppendJSON(nil), ':'))
 	}

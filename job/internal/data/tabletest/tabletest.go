@@ -15,10 +15,12 @@ import (
 // Contents is all that a reader gave.
 type Contents struct {
 	table.Header
-	Cells  [][]table.Cell
-	Values [][]string
-	Needed [][]string
-	Lines  []int
+	Cells   [][]table.Cell
+	Values  [][]string
+	Needed  [][]string
+	Lines   []int
+	Repeats []int
+	Faults  []string
 }
 
 // Drain reads and closes a reader. It takes the results of the call that opened it.
@@ -45,7 +47,22 @@ func Drain(r table.Reader, err error) (Contents, error) {
 		c.Values = append(c.Values, values)
 		c.Needed = append(c.Needed, slices.Clone(row.Needed))
 		c.Lines = append(c.Lines, row.Line)
+		c.Repeats = append(c.Repeats, row.Repeat)
+		c.Faults = append(c.Faults, row.Fault)
 	}
+}
+
+// Output returns what a file is to hold. A row that is too short is filled up.
+func Output(h table.Header, rows [][]table.Cell) table.Output {
+	each := func(use func([]table.Cell) error) error {
+		for _, row := range rows {
+			if err := use(slices.Concat(row, make([]table.Cell, len(h.Names)-len(row)))); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return table.Output{Names: h.Names, Types: h.Types, Metadata: h.Metadata, Each: each}
 }
 
 // Need returns options that need the named columns.

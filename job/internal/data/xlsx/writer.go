@@ -48,6 +48,9 @@ type writer struct {
 	row     []byte // the XML that is not written yet
 }
 
+// Create is [NewWriter] for a [table.Output].
+func Create(out io.Writer, o table.Output) (table.Writer, error) { return NewWriter(out, o.Names) }
+
 // NewWriter starts a workbook with a frozen header, a filter and columns as
 // wide as their values.
 func NewWriter(out io.Writer, columns []string) (table.Writer, error) {

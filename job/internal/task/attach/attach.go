@@ -1,4 +1,4 @@
-// Package attach reads the files that rows point to, such as pictures and PDFs.
+// Package attach reads the files that rows point to or hold, such as pictures and PDFs.
 //
 // A path comes from the user's data, so it is not trusted: it must stay inside
 // one of a few folders, also when links are followed. Every fault is an
@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // MaxBytes is the size of the largest file. No provider takes a larger one
@@ -95,7 +97,11 @@ func (f *Files) Close() error {
 
 // Hash returns the SHA-256 of a file's content in hex, without holding the
 // content in memory.
-func (f *Files) Hash(path string) (string, error) {
+func (f *Files) Hash(of File) (string, error) {
+	if of.Content != nil {
+		return fmt.Sprintf("%x", sha256.Sum256(of.Content)), nil
+	}
+	path := of.Path
 	file, _, err := f.open(path)
 	if err != nil {
 		return "", fault(path, err)
@@ -109,7 +115,11 @@ func (f *Files) Hash(path string) (string, error) {
 }
 
 // Read returns a file's content.
-func (f *Files) Read(path string) ([]byte, error) {
+func (f *Files) Read(of File) ([]byte, error) {
+	if of.Content != nil {
+		return of.Content, nil
+	}
+	path := of.Path
 	file, size, err := f.open(path)
 	if err != nil {
 		return nil, fault(path, err)
@@ -154,7 +164,7 @@ func (f *Files) locate(path string) (root, string, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(f.roots[0].resolved, path)
 	}
-	resolved, err := filepath.EvalSymlinks(path)
+	resolved, err := resolve(path)
 	for _, r := range f.roots {
 		if err == nil {
 			if name, ok := relative(r.resolved, resolved); ok {
@@ -170,6 +180,25 @@ func (f *Files) locate(path string) (root, string, error) {
 		}
 	}
 	return root{}, "", ErrOutside
+}
+
+// resolve follows the links in a path. A Mac writes an accented letter as two characters where others write
+// one, so each name in the path is also tried in the other form.
+func resolve(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	dir, name := filepath.Dir(path), filepath.Base(path)
+	if !errors.Is(err, fs.ErrNotExist) || norm.NFC.String(path) == norm.NFD.String(path) {
+		return resolved, err
+	}
+	if dir, err = resolve(dir); err != nil {
+		return "", err
+	}
+	for _, spelling := range []string{name, norm.NFC.String(name), norm.NFD.String(name)} {
+		if resolved, err = filepath.EvalSymlinks(filepath.Join(dir, spelling)); err == nil {
+			break
+		}
+	}
+	return resolved, err
 }
 
 // relative returns the name of path inside folder, if it lies there.

@@ -65,11 +65,11 @@ func TestAPathStaysInsideTheRoots(t *testing.T) {
 		{"large.png", "", ErrTooLarge, ErrTooLarge},
 	} {
 		for files, want := range map[*Files]error{narrow: c.narrow, wide: c.wide} {
-			content, err := files.Read(c.path)
+			content, err := files.Read(File{Path: c.path})
 			if !errors.Is(err, want) || err == nil && string(content) != c.content {
 				t.Errorf("Read(%q) with %d roots = %q, %v; want %v", c.path, len(files.roots), content, err, want)
 			}
-			if _, err := files.Hash(c.path); !errors.Is(err, want) {
+			if _, err := files.Hash(File{Path: c.path}); !errors.Is(err, want) {
 				t.Errorf("Hash(%q) with %d roots gave %v, want %v", c.path, len(files.roots), err, want)
 			}
 		}

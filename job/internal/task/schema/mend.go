@@ -13,6 +13,8 @@ import (
 //   - a choice or a key in another case, or with spaces around it;
 //   - a number or a boolean in quotes, or a choice without them;
 //   - a null in an optional property, which is how a strict server leaves that out.
+//
+// It drops a key that the schema forbids, unless a property is missing, for which that key may be meant.
 func mend(s *jsonschema.Schema, value gjson.Result) (string, bool) {
 	if s == nil || validate(s, value.Raw) == nil {
 		return value.Raw, true
@@ -33,9 +35,19 @@ func mend(s *jsonschema.Schema, value gjson.Result) (string, bool) {
 
 // parts returns s and all the schemas that it applies to the same value.
 func parts(s *jsonschema.Schema) []*jsonschema.Schema {
+	return reachable(s, func(s *jsonschema.Schema) []*jsonschema.Schema { return slices.Concat(s.AnyOf, s.OneOf, s.AllOf) })
+}
+
+// included returns those of the parts that every value must fit, which leaves out alternatives.
+func included(s *jsonschema.Schema) []*jsonschema.Schema {
+	return reachable(s, func(s *jsonschema.Schema) []*jsonschema.Schema { return s.AllOf })
+}
+
+// reachable returns s and the schemas to which references and next lead from it.
+func reachable(s *jsonschema.Schema, next func(*jsonschema.Schema) []*jsonschema.Schema) []*jsonschema.Schema {
 	all := []*jsonschema.Schema{s}
 	for i := 0; i < len(all); i++ {
-		for _, part := range slices.Concat(all[i].AnyOf, all[i].OneOf, all[i].AllOf, []*jsonschema.Schema{all[i].Ref}) {
+		for _, part := range append(slices.Clip(next(all[i])), all[i].Ref) {
 			if part != nil && !slices.Contains(all, part) {
 				all = append(all, part)
 			}
@@ -87,12 +99,22 @@ func objectSpellings(s *jsonschema.Schema, object gjson.Result) []string {
 	}
 	var members []string
 	seen := map[string]bool{}
-	for key, value := range object.All() {
+	for key := range object.Keys() {
 		name := propertyName(s, key.Str)
 		if seen[name] {
 			return nil
 		}
 		seen[name] = true
+	}
+	dropsOthers := s.AdditionalProperties == false && s.PatternProperties == nil
+	for name := range s.Properties {
+		dropsOthers = dropsOthers && seen[name]
+	}
+	for key, value := range object.All() {
+		name := propertyName(s, key.Str)
+		if dropsOthers && s.Properties[name] == nil {
+			continue
+		}
 		text, fits := mend(memberSchema(s, object, name), value)
 		if !fits && value.Type == gjson.Null && !slices.Contains(s.Required, name) {
 			continue
@@ -120,7 +142,7 @@ func propertyName(s *jsonschema.Schema, key string) string {
 }
 
 func arraySpellings(s *jsonschema.Schema, array gjson.Result) []string {
-	item := memberSchema(s, array, "")
+	item := itemSchema(s)
 	if item == nil {
 		return nil
 	}
@@ -134,10 +156,14 @@ func arraySpellings(s *jsonschema.Schema, array gjson.Result) []string {
 
 // memberSchema returns the schema that s has for a member of a value, or nil. The key is "" in an array.
 func memberSchema(s *jsonschema.Schema, value gjson.Result, key string) *jsonschema.Schema {
-	items, _ := s.Items.(*jsonschema.Schema)
-	others, _ := s.AdditionalProperties.(*jsonschema.Schema)
 	if value.IsArray() {
-		return cmp.Or(s.Items2020, items)
+		return itemSchema(s)
 	}
+	others, _ := s.AdditionalProperties.(*jsonschema.Schema)
 	return cmp.Or(s.Properties[key], others)
+}
+
+func itemSchema(s *jsonschema.Schema) *jsonschema.Schema {
+	items, _ := s.Items.(*jsonschema.Schema)
+	return cmp.Or(s.Items2020, items)
 }

@@ -19,7 +19,7 @@ const (
 )
 
 // Read returns the JSON in an answer, without white space and spelt as the schema spells it. It is lenient
-// only where the answer has one meaning: see [Object] and [mend].
+// only where the answer has one meaning: see [Object] and [mend]. A property that is left out gets its default.
 func (s *Schema) Read(answer string) (string, error) {
 	answer, err := Object(answer)
 	if err != nil {
@@ -39,6 +39,7 @@ func (s *Schema) Read(answer string) (string, error) {
 		}
 		answer = mended
 	}
+	answer = s.outline.withDefaults(gjson.Parse(answer))
 	for _, f := range s.fields {
 		if !f.fitsColumn(answer) {
 			return "", fmt.Errorf("the answer's %q is too large for a database column", f.Name)

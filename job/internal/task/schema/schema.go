@@ -6,12 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/job/internal/data/table"
 )
 
 // A Type is the type of a [Field].
@@ -32,6 +33,8 @@ type Field struct {
 	Type Type   `json:"type"`
 	// Closed is set if two right answers would be equal: the field is a choice, a boolean or an integer.
 	Closed bool `json:"closed,omitzero"`
+	// Shape describes a list or an object, as in a [table.Type].
+	Shape string `json:"shape,omitzero"`
 }
 
 // In returns the field's value in an answer.
@@ -43,59 +46,20 @@ func (f Field) In(answer string) gjson.Result {
 	return value
 }
 
-var columnTypes = map[string]Type{"string": Text, "integer": Integer, "number": Number, "boolean": Boolean}
-
-var fieldSchemas = map[string]string{
-	"text":    `{"type":"string"}`,
-	"integer": `{"type":"integer"}`,
-	"number":  `{"type":"number"}`,
-	"boolean": `{"type":"boolean"}`,
-	"list":    `{"type":"array","items":{"type":"string"}}`,
+var columnScalars = map[Type]table.Scalar{
+	Text: table.TextScalar, Integer: table.IntegerScalar, Number: table.FloatScalar, Boolean: table.BooleanScalar,
+	JSON: table.JSONScalar,
 }
 
-// Of returns the JSON Schema for fields such as "summary:text" and
-// "sentiment:positive|negative". It keeps their order, in which models answer.
-func Of(fields []string) (json.RawMessage, error) {
-	var names, properties []string
-	for _, field := range fields {
-		name, kind, _ := strings.Cut(field, ":")
-		name = strings.TrimSpace(name)
-		property := propertyOf(strings.TrimSpace(kind))
-		if name == "" || property == "" {
-			return nil, fmt.Errorf("the field %q: write NAME:TYPE, where TYPE is text, integer, number, boolean, "+
-				"list, or choices such as yes|no", field)
-		}
-		key := marshal(name)
-		if slices.Contains(names, key) {
-			return nil, fmt.Errorf("the field %q is given twice", name)
-		}
-		names = append(names, key)
-		properties = append(properties, key+":"+property)
-	}
-	return fmt.Appendf(nil, `{"type":"object","properties":{%s},"required":[%s],"additionalProperties":false}`,
-		strings.Join(properties, ","), strings.Join(names, ",")), nil
-}
-
-// propertyOf returns the schema for a kind of field, or "" if there is no such kind.
-func propertyOf(kind string) string {
-	if !strings.Contains(kind, "|") {
-		return fieldSchemas[kind]
-	}
-	var choices []string
-	seen := map[string]bool{}
-	for choice := range strings.SplitSeq(kind, "|") {
-		choice = strings.TrimSpace(choice)
-		if !seen[choice] {
-			choices = append(choices, marshal(choice))
-		}
-		seen[choice] = true
-	}
-	return `{"type":"string","enum":[` + strings.Join(choices, ",") + `]}`
+// ColumnType returns the type of the field's column.
+func (f Field) ColumnType() table.Type {
+	return table.Type{Scalar: columnScalars[f.Type], Shape: f.Shape}
 }
 
 // A Schema is a compiled JSON Schema. It is safe for concurrent use.
 type Schema struct {
 	compiled *jsonschema.Schema
+	outline  *outline
 	fields   []Field
 }
 
@@ -118,72 +82,25 @@ func Compile(text json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema: %w", err)
 	}
-	s := &Schema{compiled: compiled}
-	for key := range gjson.GetBytes(text, "properties").Keys() {
-		s.fields = append(s.fields, fieldOf(key.Str, compiled.Properties[key.Str]))
+	s := &Schema{compiled: compiled, outline: newOutline(compiled, gjson.ParseBytes(text))}
+	for _, m := range s.outline.members {
+		f := Field{Name: m.name, Type: m.typ, Closed: m.closed}
+		if m.item != nil || m.members != nil {
+			f.Shape = m.shape()
+		}
+		s.fields = append(s.fields, f)
 	}
 	return s, nil
 }
 
-// fieldOf describes a property by the values that it can have when it is not null.
-func fieldOf(name string, property *jsonschema.Schema) Field {
-	f := Field{Name: name, Type: JSON, Closed: true}
-	kinds := map[string]bool{}
-	for _, option := range options(property, nil) {
-		listed := option != nil && choices(option) != nil
-		for _, kind := range kindsOf(option) {
-			kinds[kind] = true
-			f.Closed = f.Closed && (listed || kind == "null" || kind == "integer" || kind == "boolean")
-		}
-	}
-	delete(kinds, "null")
-	if len(kinds) != 1 {
-		return f
-	}
-	for kind, columnType := range columnTypes {
-		if kinds[kind] {
-			f.Type = columnType
-		}
-	}
-	return f
-}
+// HasClosedValues reports whether an answer has values, at any depth, that two right answers would share: choices,
+// booleans and integers. It is false of a nil Schema.
+func (s *Schema) HasClosedValues() bool { return s != nil && s.outline.hasClosed }
 
-// options returns the alternatives that a schema allows, following its references. Nil stands for any value.
-func options(s *jsonschema.Schema, visited map[*jsonschema.Schema]bool) []*jsonschema.Schema {
-	if s == nil || s.Types != nil || choices(s) != nil {
-		return []*jsonschema.Schema{s}
-	}
-	if visited[s] { // references may form a loop
-		return nil
-	}
-	if visited == nil {
-		visited = map[*jsonschema.Schema]bool{}
-	}
-	visited[s] = true
-	alternatives := slices.Concat(s.AnyOf, s.OneOf)
-	if len(alternatives) == 0 {
-		return options(s.Ref, visited)
-	}
-	var all []*jsonschema.Schema
-	for _, alternative := range alternatives {
-		all = append(all, options(alternative, visited)...)
-	}
-	return all
-}
-
-// kindsOf returns the JSON types of an option.
-func kindsOf(s *jsonschema.Schema) []string {
-	notText := func(v any) bool {
-		_, isText := v.(string)
-		return !isText
-	}
-	switch {
-	case s != nil && s.Types != nil:
-		return s.Types.ToStrings()
-	case s != nil && s.Enum != nil && !slices.ContainsFunc(s.Enum.Values, notText):
-		return []string{"string"}
-	}
-	return []string{"any"}
+// ClosedValues returns those values of an answer, as a text that is never empty. Two answers have the same text if
+// they agree in all of them. The order of a list makes no difference.
+func (s *Schema) ClosedValues(answer string) string {
+	return s.outline.closedValues(gjson.Parse(answer))
 }
 
 // Fields returns the typed columns of an answer. A nil Schema has none.
@@ -192,13 +109,6 @@ func (s *Schema) Fields() []Field {
 		return nil
 	}
 	return s.fields
-}
-
-// marshal returns a JSON string in which <, > and & are escaped. Answers are keyed by the schema that [Of]
-// writes, so its spelling must not change.
-func marshal(value string) string {
-	quoted, _ := json.Marshal(value) // A string always encodes.
-	return string(quoted)
 }
 
 // quote returns a JSON string that is as readable as its text.

@@ -141,8 +141,10 @@ func TestASchemaGivesItsPropertiesTypes(t *testing.T) {
 		"u": {"type": ["string", "number"]}, "t": {}, "s": {"type": "string"}, "r": {"enum": [1, "a"]},
 		"q": {"$ref": "#/$defs/loop"}}}`))
 	want := []Field{
-		{"z", Text, true}, {"y", Integer, true}, {"x", Number, false}, {"w", Boolean, true}, {"v", JSON, false},
-		{"u", JSON, false}, {"t", JSON, false}, {"s", Text, false}, {"r", JSON, true}, {"q", JSON, false},
+		{"z", Text, true, ""}, {"y", Integer, true, ""}, {"x", Number, false, ""}, {"w", Boolean, true, ""},
+		{"v", JSON, false, ""},
+		{"u", JSON, false, ""}, {"t", JSON, false, ""}, {"s", Text, false, ""},
+		{"r", JSON, true, ""}, {"q", JSON, false, ""},
 	}
 	if !slices.Equal(s.Fields(), want) {
 		t.Errorf("got %v", s.Fields())

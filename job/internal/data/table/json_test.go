@@ -1,6 +1,8 @@
 package table_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -47,8 +49,8 @@ func TestMalformedJSONLines(t *testing.T) {
 		`{"a":1,}`:       "not valid JSON",
 		`{"a":"cut`:      "not valid JSON",
 		`{"a":1}{"a":2}`: "not valid JSON",
-		`{"a":NaN}`:      "null in place of NaN",
-		`[{"a":1}]`:      "JSON array",
+		`{"a":nan}`:      "not valid JSON",
+		`[{"a":1}]`:      "not a JSON object",
 		`{`:              "several lines",
 		`"text"`:         "not a JSON object",
 		`{"a":1,"a":2}`:  "twice",
@@ -59,4 +61,48 @@ func TestMalformedJSONLines(t *testing.T) {
 	}
 	_, err := read(`{"a":1}`, table.Options{Columns: []string{"a"}})
 	tabletest.WantFault(t, err, table.ErrOption, 0, "`columns`")
+}
+
+func TestPythonsNumbersAreRead(t *testing.T) {
+	const object = `{"a":NaN,"b":[NaN,-Infinity],"c":Infinity,"NaN":"\" NaN \\"}`
+	for _, file := range []string{object, "[" + object + "]"} {
+		got := mustRead(t, file, table.Options{})
+		tabletest.Equal(t, got.Names, []string{"a", "b", "c", "NaN"})
+		tabletest.Equal(t, got.Cells, [][]table.Cell{{
+			{Kind: table.Null}, tabletest.JSON(`[null,"-Infinity"]`), tabletest.Text("Infinity"), tabletest.Text(`" NaN \`),
+		}})
+	}
+}
+
+func TestAnArrayGivesTheRowsOfItsLines(t *testing.T) {
+	long := strings.Repeat(`\\\"},`, 40_000) // Its escapes fall on the edges of blocks.
+	lines := []string{`{"text":"a ], b","tags":[1,{"x":"}"}]}`, `{}`, `{"n":1.50,"text":"` + long + `"}`}
+	want := mustRead(t, strings.Join(lines, "\n"), tabletest.Need("text"))
+
+	array := "[" + strings.Join(lines, ",") + "]"
+	var indented bytes.Buffer
+	tabletest.Must(t, json.Indent(&indented, []byte(array), "", "  "))
+	windows := "\ufeff\r\n" + strings.ReplaceAll(indented.String(), "\n", "\r\n") + "\r\n"
+	for _, file := range []string{array, indented.String(), windows} {
+		tabletest.Equal(t, mustRead(t, file, tabletest.Need("text")), want)
+	}
+}
+
+func TestAMalformedArrayNamesItsLineAndItem(t *testing.T) {
+	const start = "[\n{\"a\":\n1},\n"
+	for rest, words := range map[string]string{
+		`{"a":2}`:          "not closed",
+		`{"a":"]`:          "not closed",
+		`{"a":2} {"a":3}]`: "item 2 of the array: not valid JSON",
+		`]`:                "item 2 of the array: not valid JSON",
+		`"text"]`:          "item 2 of the array: not a JSON object",
+		`{"a":2}][{}]`:     "after the end",
+	} {
+		_, err := read(start+rest, table.Options{})
+		tabletest.WantFault(t, err, table.ErrSyntax, 4, words)
+	}
+	_, err := read(start+"{\"a\":\"\xe9\"}]", table.Options{})
+	tabletest.WantFault(t, err, table.ErrEncoding, 4, "`encoding`")
+	_, err = read(" [ ] ", table.Options{})
+	tabletest.WantFault(t, err, table.ErrEmpty, 0, "empty")
 }
