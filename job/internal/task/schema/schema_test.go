@@ -108,7 +108,7 @@ const pydantic = `{
 func TestNestedAnswersAreCheckedAgainstTheOriginal(t *testing.T) {
 	s := compile(t, []byte(pydantic))
 	for answer, want := range map[string]string{
-		`{"parts":[{"mood":"Bad","n":null}],"stars":null,"note":null}`: `{"parts":[{"mood":"bad"}],"note":null}`,
+		`{"parts":[{"mood":"Bad","n":null}],"stars":null,"note":null}`: `{"parts":[{"mood":"bad","n":1}],"note":null}`,
 		`{"parts":[],"stars":6}`:                    "",
 		`{"parts":[{"mood":"bad"},{"mood":"BAD"}]}`: "",
 		`{"parts":[{"mood":"bad","mood":"good"}]}`:  "",
