@@ -178,7 +178,7 @@ func (r *run) takeLocked() []*Item {
 	if len(r.due) == 0 {
 		queue = &r.fresh
 	}
-	n := r.executor.Take(*queue, Load{Waiting: len(r.waiting), InFlight: r.tally.InFlight})
+	n := r.executor.Take(*queue, Load{Waiting: len(r.waiting), InFlight: r.tally.InFlight, Running: r.running})
 	if r.running == 0 {
 		n = max(n, 1) // Nothing would end the wait.
 	}

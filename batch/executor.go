@@ -23,6 +23,8 @@ type Executor interface {
 // A Load counts the calls that are under way.
 type Load struct {
 	Waiting, InFlight int
+	// Running also counts those that are back and have yet to give their outcomes.
+	Running int
 }
 
 // A Key is the hash of a request.
@@ -63,6 +65,8 @@ type Outcome struct {
 	Failure *Failure
 	// Again asks for another call at once, which uses no attempt.
 	Again bool
+	// First puts such an item ahead of all others.
+	First bool
 	// Hint is stored with an item that has no answer, and is handed to its next call.
 	Hint string
 }

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
@@ -28,7 +29,7 @@ func (r *run) takeBackLocked(c *Call, err error) {
 }
 
 func (r *run) concludeLocked(c *Call, outcomes []Outcome) {
-	answered := false
+	answered, first := false, 0
 	for i, item := range c.Items {
 		o := &outcomes[i]
 		item.Hint = o.Hint
@@ -49,6 +50,10 @@ func (r *run) concludeLocked(c *Call, outcomes []Outcome) {
 		if o.Again {
 			item.Attempt--
 			r.makeDueLocked(item)
+		}
+		if o.Again && o.First {
+			r.due = slices.Insert(r.due[:len(r.due)-1], first, item)
+			first++
 		}
 	}
 	if answered {

@@ -72,8 +72,13 @@ func (m *Remote) conclude(call *RemoteCall, outcomes []Outcome, receipt Receipt)
 	for len(r.retries) > 0 { // A batch takes longer than any backoff.
 		m.again = append(m.again, refOf(r.dequeueLocked()))
 	}
-	for _, item := range r.due {
-		m.again = append(m.again, refOf(item))
+	for _, item := range slices.Backward(r.due) {
+		if outcomes[0].First {
+			m.ready = slices.Insert(m.ready, 0, item)
+			m.readyBytes += len(item.Data)
+		} else {
+			m.again = append(m.again, refOf(item))
+		}
 	}
 	r.due = r.due[:0]
 	for len(r.canary.held) > maxHeld {

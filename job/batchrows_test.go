@@ -78,8 +78,11 @@ func TestABatchFindsTheFormThatTheModelTakes(t *testing.T) {
 	simulateBatches(t, batchProtocols, 30, c, func(r *rig) {
 		r.spec.Fields = []string{"mood:good|bad"}
 		r.finish(0)
-		equal(r, "batches", r.sim.BatchStats().Created, 2)
-		equal(r, "bills", r.sim.Billed("row 0"), 1)
+		// After the first, one shows that a plainer form works, and then the better ones are tried in turn.
+		within(r, "batches", r.sim.BatchStats().Created, 2, 6)
+		for _, text := range r.texts {
+			equal(r, "bills", r.sim.Billed(text), 1)
+		}
 	})
 }
 

@@ -73,7 +73,7 @@ func TestOnlyARowThatWasSentAloneCanFail(t *testing.T) {
 		r.spec.Pack = 20
 		r.finish(0)
 		r.checkAnswers(r.sim.Answer)
-		within(r, "calls", r.sim.Stats().Calls, 30, 100)
+		within(r, "calls", r.sim.Stats().Calls, 30, 100+3*plainerTries) // Packs are searched, and again once halved.
 	})
 }
 
@@ -144,7 +144,7 @@ func TestTheSpotCheck(t *testing.T) {
 }
 
 // The job is like sorting the queries of a bank's customers into 77 intents, under the free limits of Groq.
-func TestAMonthOfAFreeQuotaTakesUnderTwoDaysInPacks(t *testing.T) {
+func TestAMonthOfAFreeQuotaTakesAboutTwoDaysInPacks(t *testing.T) {
 	const rows, intents, instructionTokens = 3080, 77, 1700
 	c := config{Dialect: sluicetest.Groq, Limits: []sluicetest.Limit{
 		bucket(30, sluice.Requests, time.Minute), bucket(1000, sluice.Requests, day),
@@ -179,7 +179,7 @@ func TestAMonthOfAFreeQuotaTakesUnderTwoDaysInPacks(t *testing.T) {
 		prospect, err := job.Plan(r.Context(), planned, r.options())
 		r.check(err)
 		took := r.finish(0).Took
-		within(r, "time", took, 0, 2*day)
+		within(r, "time", took, 0, 60*time.Hour)
 		r.Log("forecast:", prospect.Time)
 		within(r, "error of the forecast", math.Abs(float64(prospect.Time)/float64(took)-1), 0, 0.2)
 		schema := `{"properties":{"intent":{"enum":["` + strings.Join(labels, `","`) + `"]}}}`

@@ -24,6 +24,8 @@ import (
 const (
 	apiKey = "sk-test-0123456789abcdef"
 	day    = 24 * time.Hour
+	// plainerTries is the most calls that it takes to find that a row is refused in every form.
+	plainerTries = 4
 )
 
 type (

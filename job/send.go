@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/demo"
-	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/internal/stores"
 	"github.com/sluice/sluice/job/internal/buy"
@@ -61,11 +61,21 @@ func (r *runner) newExecutor(
 	s := &r.spec
 	config := buy.Config{
 		Task: r.task, Secrets: r.secrets, MaxTokens: s.MaxTokens, Pack: int(pack), IgnoreCheck: s.KeepGoing,
-		Structured: provider.Structured(s.Structured), Attempts: s.Attempts, Priority: *s.Priority, Timeout: s.Timeout,
-		Budgeted: s.Budget.Amount > 0, Left: left, Memory: memory, Logger: r.Logger,
+		Structured: codec.Structured(s.Structured), Attempts: s.Attempts, Priority: *s.Priority, Timeout: s.Timeout,
+		WantsVariety: s.KeepDuplicates, Budgeted: s.Budget.Amount > 0, Left: left, Memory: memory, Logger: r.Logger,
 	}
 	if status != nil {
 		config.JobID, config.Rows = status.ID, cmp.Or(min(s.Sample, status.Rows), status.Rows)
+	}
+	if status != nil && status.Answered > 0 && s.Embed != "" {
+		for result, err := range r.job.Results() {
+			if err != nil {
+				return nil, err
+			}
+			if config.VectorBytes = len(result.Output); config.VectorBytes > 0 {
+				break
+			}
+		}
 	}
 	for _, t := range r.targets {
 		config.Targets = append(config.Targets, t.Target)

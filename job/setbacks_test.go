@@ -37,11 +37,11 @@ func TestASmallBudgetIsUsedUpAndNeverSpinsOnARow(t *testing.T) {
 	simulate(t, "a row that always fails", 1, config{Price: price, FailOn: "row 0"}, func(r *rig) {
 		r.prices(price, 0.1)
 		r.finish(1)
-		equal(r, "calls for the row", r.sent("row 0"), batch.DefaultAttempts)
+		within(r, "calls for the row", r.sent("row 0"), batch.DefaultAttempts, batch.DefaultAttempts+plainerTries)
 	})
 }
 
-func TestARowThatIsTooLargeAtAnyCapIsRetriedOnce(t *testing.T) {
+func TestARowThatIsTooLargeAtAnyCapIsSoonGivenUp(t *testing.T) {
 	c := config{Dialect: sluicetest.OpenAI, MinOutput: 600, MaxOutput: 700, Script: func(c call) (r reply) {
 		if c.Prompt == "row 19" {
 			r = reply{Status: 413, Body: "Request Entity Too Large", Delay: time.Second}
@@ -50,7 +50,7 @@ func TestARowThatIsTooLargeAtAnyCapIsRetriedOnce(t *testing.T) {
 	}}
 	simulate(t, "413", 20, c, func(r *rig) {
 		r.finish(1)
-		equal(r, "calls of the retry", r.retryCalls(""), 1)
+		within(r, "calls of the retry", r.retryCalls(""), 1, 1+plainerTries)
 	})
 }
 

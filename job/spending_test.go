@@ -22,7 +22,7 @@ func TestTheBudgetHoldsWhenBilledRepliesAreLost(t *testing.T) {
 		sluicetest.BilledTimeout, sluicetest.BilledHalfBody, sluicetest.BilledDropped,
 	} {
 		// Only output is priced and every answer fills its cap, so the budget has no slack.
-		c := config{MinOutput: 100, Price: sluicetest.Price{Output: 50}, Faults: map[sluicetest.Fault]float64{fault: 0.5}}
+		c := config{MinOutput: 99, Price: sluicetest.Price{Output: 50}, Faults: map[sluicetest.Fault]float64{fault: 0.5}}
 		simulate(t, fmt.Sprint("fault ", fault), 1000, c, func(r *rig) {
 			r.prices(c.Price, 1)
 			r.spec.MaxTokens = 100

@@ -88,7 +88,7 @@ func TestATargetInTroubleHoldsUpNoRow(t *testing.T) {
 
 func TestAFallbackGetsOnlyWhatTheOthersCannotDo(t *testing.T) {
 	c := config{
-		Dialect: sluicetest.OpenAI, Limits: spentBucket(60, sluice.Requests), Model: sluicetest.Model{Context: 100},
+		Dialect: sluicetest.OpenAI, Limits: spentBucket(60, sluice.Requests), Model: sluicetest.Model{Context: 190},
 		Script: func(c call) reply {
 			return map[string]reply{
 				"row 20": {Text: "No JSON"},
@@ -120,8 +120,8 @@ func TestAFallbackGetsOnlyWhatTheOthersCannotDo(t *testing.T) {
 
 func TestOneBudgetCoversTargetsOfUnlikePrices(t *testing.T) {
 	cheap, dear := sluicetest.Price{Input: 1, Output: 10}, sluicetest.Price{Input: 10, Output: 100}
-	simulate(t, "two targets", 2000, config{Price: cheap, MinOutput: 100}, func(r *rig) {
-		second, target := r.provider("dear", config{Dialect: sluicetest.Anthropic, Price: dear, MinOutput: 100})
+	simulate(t, "two targets", 2000, config{Price: cheap, MinOutput: 99}, func(r *rig) {
+		second, target := r.provider("dear", config{Dialect: sluicetest.Anthropic, Price: dear, MinOutput: 99})
 		target.PriceIn, target.PriceOut = &dear.Input, &dear.Output
 		r.spec.Targets, r.spec.MaxTokens = []job.Target{target}, 100
 		r.prices(cheap, 1)
@@ -145,7 +145,7 @@ func TestTargetsComeAndGoWithoutOutdatingAnswers(t *testing.T) {
 		}
 		_, err := job.Retry(r.Context(), r.path("in.db"), "too-long", elsewhere, r.options())
 		r.check(err)
-		equal(r, "calls to each", fmt.Sprint(r.sim.Stats().Calls, large.Stats().Calls), "20 1")
+		equal(r, "answers of each", fmt.Sprint(r.sim.Stats().Served, large.Stats().Calls), "19 1")
 		equal(r, "calls without the target", r.finish(0).Run.Sent, 0)
 
 		j, err := job.Open(r.path("in.db"))

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/send"
@@ -190,6 +193,8 @@ func parseParams(params []string) (json.RawMessage, error) {
 			return nil, invalidf("`param` takes NAME=VALUE, such as top_p=0.9")
 		case name == "max_tokens" || name == "max_completion_tokens":
 			return nil, invalidf("`param` %s: use `max-tokens`", name)
+		case asksForSeveral(name, value):
+			return nil, invalidf("`param` %s would buy several answers for a row and keep one; use `repeat`", name)
 		case json.Valid([]byte(value)):
 			object[name] = json.RawMessage(value)
 		case structured:
@@ -199,4 +204,11 @@ func parseParams(params []string) (json.RawMessage, error) {
 		}
 	}
 	return json.Marshal(object)
+}
+
+// asksForSeveral reports whether a request field asks for more than one answer.
+func asksForSeveral(name, value string) bool {
+	field := "{" + strconv.Quote(name) + ":" + value + "}"
+	counts := gjson.Get(field, "[n,generationConfig.candidateCount,generation_config.candidate_count]").Array()
+	return slices.ContainsFunc(counts, func(n gjson.Result) bool { return n.Int() > 1 })
 }

@@ -5,6 +5,7 @@ package main_test
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -33,6 +34,9 @@ func (u *user) saved(out string, s *server) map[string]int {
 		return saved
 	}
 	journal, err := job.Open(path)
+	if errors.Is(err, batch.ErrNotJob) { // The kill came before the file had any content.
+		return saved
+	}
 	u.check(err)
 	defer journal.Close()
 	var lines bytes.Buffer

@@ -12,16 +12,16 @@ import (
 	"github.com/sluice/sluice/sluicetest"
 )
 
-// Every call costs exactly its worst, so the budget has no slack to hide a call that
+// Every call costs within a token of its worst, so a run has no slack to hide a call that
 // was not on record. It is raised by one burst each time, and so binds in every run.
 func TestTwoHundredKillsNeverExceedTheBudget(t *testing.T) {
 	t.Parallel()
-	const jobs, kills, burst, callCost = 4, 50, 10, 20
+	const jobs, kills, burst, callCost = 4, 50, 10, 2000
 	for seed := range uint64(jobs) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			u := newUser(t, 2*kills*burst)
 			s := u.serve(sluicetest.Config{
-				MinOutput: callCost, MaxLatency: 3 * time.Millisecond, FinishAbandoned: true,
+				MinOutput: callCost - 1, MaxLatency: 3 * time.Millisecond, FinishAbandoned: true,
 				Price: sluicetest.Price{Output: 1e6},
 			})
 			random := rand.New(rand.NewPCG(seed, 0))

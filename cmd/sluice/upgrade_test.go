@@ -84,7 +84,8 @@ func TestRetryKnowsTheFlagsOfTheFirstRelease(t *testing.T) {
 	u := newUser(t, 0)
 	u.unpack("v1-half-done")
 	s := u.serve(sluicetest.Config{Dialect: sluicetest.Groq, Script: func(c sluicetest.Call) sluicetest.Reply {
-		equal(t, "request", gjson.Get(c.Body, "[model,temperature,seed,messages.0.content]").Raw, `["m",0.5,1,"Briefly"]`)
+		equal(t, "request", gjson.Get(c.Body, "[model,temperature,seed]").Raw, `["m",0.5,1]`)
+		equal(t, "system prompt", strings.HasPrefix(gjson.Get(c.Body, "messages.0.content").Str, "Briefly\n"), true)
 		equal(t, "cap", c.MaxTokens, 64)
 		return sluicetest.Reply{}
 	}})

@@ -7,27 +7,18 @@ import (
 )
 
 func BenchmarkInspect(b *testing.B) {
-	c := codecFor(b, groq, Settings{System: "Be brief."})
 	const line = "A line of ordinary text with one \"quoted\" word in it, and no more than that.\n"
 	for _, size := range []int{100, 1 << 20} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			r := post(b, c.URL, groq.Header(testKey))
-			body := c.Encode(Request{Text: strings.Repeat(line, size/len(line)), Cap: 100})
+			r := post(b, "https://api.groq.com/openai/v1/chat/completions", groq.Header(testKey))
+			body := fmt.Appendf(nil, `{"model":"m","messages":[{"role":"user","content":%q}],"max_tokens":100}`,
+				strings.Repeat(line, size/len(line)))
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()
 			for b.Loop() {
 				Inspect(r, body)
 			}
 		})
-	}
-}
-
-func BenchmarkEncode(b *testing.B) {
-	c := codecFor(b, anthropic, Settings{System: "Be brief.", Shared: strings.Repeat("An instruction.\n", 100)})
-	r := Request{Text: strings.Repeat("A row's text. ", 10), Cap: 100, Cache: true}
-	b.ReportAllocs()
-	for b.Loop() {
-		c.Encode(r)
 	}
 }
 

@@ -51,6 +51,7 @@ const (
 
 	geminiEmbedOne  = ":embedContent"
 	geminiEmbedMany = ":batchEmbedContents"
+	ollamaEmbedPath = "/api/embed"
 )
 
 // Recognise tells a request's format from its method and path. If the result

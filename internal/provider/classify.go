@@ -14,6 +14,9 @@ import (
 // maxRetryAfter is the longest wait that is passed on: the longest day of the year.
 const maxRetryAfter = 25 * time.Hour
 
+// statusClientClosed is what a gateway logs, and some send, when one side of it has hung up.
+const statusClientClosed = 499
+
 // A rule classes the errors that have one of its codes, or one of its statuses
 // and, if it has phrases, one of those. Phrases need a status because a
 // message may quote the prompt.
@@ -113,7 +116,7 @@ func (r *rule) matches(f fault, message string) bool {
 	if slices.ContainsFunc(f.codes, func(code string) bool { return slices.Contains(r.codes, code) }) {
 		return true
 	}
-	return slices.Contains(r.statuses, f.status) && (r.phrases == nil || complaint(message).mentions(r.phrases...))
+	return slices.Contains(r.statuses, f.status) && (r.phrases == nil || mentions(message, r.phrases...))
 }
 
 func (c Call) classify(f fault) (Class, string) {
@@ -134,7 +137,7 @@ func (c Call) classify(f fault) (Class, string) {
 		}
 		return r.class, r.cause
 	}
-	if f.status >= http.StatusInternalServerError {
+	if f.status >= statusClientClosed {
 		return Failed, CauseServerError
 	}
 	return BadCall, CauseBadRequest
@@ -143,7 +146,7 @@ func (c Call) classify(f fault) (Class, string) {
 // judge completes a reply that holds an error. The reply has the readings of its headers.
 func (c Call) judge(r *Reply, f fault, now time.Time) {
 	r.Class, r.Cause = c.classify(f)
-	r.Message = cmp.Or(c.tidy(f.message), http.StatusText(f.status), "no message")
+	r.Message = cmp.Or(c.Tidy(f.message), http.StatusText(f.status), "no message")
 	switch {
 	case r.Cause == CauseForbidden && f.headersSayWait(now): // as GitHub refuses
 		r.Class, r.Cause = RateLimited, CauseRateLimit
@@ -171,8 +174,8 @@ func (f fault) headersSayWait(now time.Time) bool {
 
 // endedAtCap reports whether Groq rejected the model's JSON because the cap cut it short.
 func (f fault) endedAtCap() bool {
-	text := complaint(strings.ToLower(f.message + " " + f.object.Get("failed_generation").Str))
-	return text.mentions("max completion tokens", "maximum completion tokens", "maximum of completion tokens",
+	text := strings.ToLower(f.message + " " + f.object.Get("failed_generation").Str)
+	return mentions(text, "max completion tokens", "maximum completion tokens", "maximum of completion tokens",
 		"max tokens reached")
 }
 
@@ -182,4 +185,8 @@ func (c Call) exceedsQuota(f fault, now time.Time) bool {
 	return slices.ContainsFunc(f.violations(now), func(cl claim) bool {
 		return (cl.Unit == sluice.InputTokens || cl.Unit == sluice.Tokens) && cl.N > 0 && c.Input > cl.N
 	})
+}
+
+func mentions(text string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -21,7 +22,7 @@ func (p *Provider) Header(key string) http.Header {
 	default:
 		h.Set(p.keyHeader, key)
 	}
-	if p.api == Messages {
+	if p.API == Messages {
 		h.Set(anthropicVersion, "2023-06-01")
 	}
 	return h
@@ -29,7 +30,7 @@ func (p *Provider) Header(key string) http.Header {
 
 // BatchURL returns where to send a line of a Batch file whose url is target, such as "/v1/embeddings".
 func (p *Provider) BatchURL(baseURL, target string) (string, error) {
-	if p.api == Gemini {
+	if p.API == Gemini {
 		return "", fmt.Errorf("%s does not take this format; use the provider openai with the base URL %s/v1beta/openai",
 			p.Name, p.BaseURL)
 	}
@@ -40,15 +41,15 @@ func (p *Provider) BatchURL(baseURL, target string) (string, error) {
 	if rest, ok := strings.CutPrefix(target, "/v1/"); ok {
 		target = "/" + rest
 	}
-	u, err := p.endpoint(baseURL, target)
+	u, err := p.Endpoint(baseURL, target)
 	if err != nil {
 		return "", err
 	}
 	return u.String(), nil
 }
 
-// endpoint returns the address of a path below the provider's root.
-func (p *Provider) endpoint(baseURL, below string) (*url.URL, error) {
+// Endpoint returns the address of a path below the provider's root.
+func (p *Provider) Endpoint(baseURL, below string) (*url.URL, error) {
 	baseURL = cmp.Or(strings.TrimSpace(baseURL), p.BaseURL)
 	if baseURL == "" {
 		return nil, fmt.Errorf("%s has no default address: give a base URL or set %s", p.Name, p.BaseURLVar)
@@ -81,7 +82,7 @@ const (
 
 // BatchAPI returns the dialect of the provider's Batch API, and the address below which its endpoints lie.
 func (p *Provider) BatchAPI(baseURL string) (BatchDialect, *url.URL, error) {
-	root, err := p.endpoint(baseURL, "")
+	root, err := p.Endpoint(baseURL, "")
 	if err != nil {
 		return NoBatches, nil, err
 	}
@@ -93,4 +94,35 @@ func (p *Provider) BatchAPI(baseURL string) (BatchDialect, *url.URL, error) {
 			p.Name)
 	}
 	return p.batch, root, nil
+}
+
+const ollamaPort = "11434"
+
+// ollamaURL completes an address as OLLAMA_HOST holds it, where the scheme and the port are optional.
+func ollamaURL(address string) string {
+	u, err := url.Parse("http://" + address)
+	if err != nil || strings.Contains(address, "://") {
+		return address
+	}
+	host := u.Hostname()
+	if host == "" || net.ParseIP(host).IsUnspecified() { // The server listens everywhere.
+		host = "localhost"
+	}
+	u.Host = net.JoinHostPort(host, cmp.Or(u.Port(), ollamaPort))
+	return u.String()
+}
+
+// ServerAt returns the provider that answers p's requests at an address. Other servers copy OpenAI's format.
+func (p *Provider) ServerAt(address *url.URL) *Provider {
+	if p != openAI {
+		return p
+	}
+	owner := byHost(strings.ToLower(address.Hostname()))
+	switch {
+	case owner != nil && owner.API == Chat:
+		return owner
+	case address.Port() == ollamaPort:
+		return ollama
+	}
+	return generic
 }

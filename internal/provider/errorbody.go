@@ -29,7 +29,7 @@ func (c Call) ErrorBody(status int, message string) []byte {
 	names := cmp.Or(namesOfStatus[status], namesOfStatus[status/100*100], namesOfStatus[http.StatusInternalServerError])
 	text := gjson.AppendJSONString(nil, message)
 	p := cmp.Or(c.Provider, generic)
-	switch api := cmp.Or(c.API, p.api); {
+	switch api := cmp.Or(c.API, p.API); {
 	case api == Messages:
 		return fmt.Appendf(nil, `{"type":"error","error":{"type":%q,"message":%s}}`, names.anthropic, text)
 	case api.isGoogles():

@@ -108,8 +108,8 @@ func pageText(body string) string {
 	return title
 }
 
-// tidy makes a provider's text fit to show: a short copy on one line, with no control codes and no key.
-func (c Call) tidy(text string) string {
+// Tidy makes a provider's text fit to show: a short copy on one line, with no control codes and no key.
+func (c Call) Tidy(text string) string {
 	text = strings.ToValidUTF8(c.Account.Redact(text), "\uFFFD")
 	if len(text) > maxMessageLen {
 		text = strings.ToValidUTF8(text[:maxMessageLen], "") + Ellipsis

@@ -1,14 +1,11 @@
 package provider
 
 import (
-	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice"
 )
@@ -66,9 +63,6 @@ func FuzzRead(f *testing.F) {
 	for _, s := range errorSamples {
 		f.Add(uint16(s.status), uint8(Chat), s.body[:min(len(s.body), 500)])
 	}
-	for _, s := range answerSamples {
-		f.Add(uint16(200), uint8(s.api), s.body)
-	}
 	f.Add(uint16(429), uint8(Gemini), geminiRefusal("Please retry in 1s. "+testKey, "GenerateRequestsPerDay", "5"))
 	f.Add(uint16(429), uint8(Chat),
 		limitReached("on tokens per min (TPM): Limit 8, Used 7, Requested 2. Please try again in 3s."))
@@ -76,7 +70,6 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, status uint16, api uint8, body string) {
 		c := callTo("groq", API(api)%(OllamaEmbeddings+1))
 		checkSane(t, c.Read(int(status), h, []byte(body), now))
-		c.Answer([]byte(body))
 	})
 }
 
@@ -102,23 +95,6 @@ func FuzzDecode(f *testing.F) {
 		for _, encoding := range encodings[1:] {
 			if got, _ := Decode(encoding, body, 1000); len(got) > 1000 {
 				t.Fatalf("%s: got %d bytes", encoding, len(got))
-			}
-		}
-	})
-}
-
-func FuzzEncode(f *testing.F) {
-	f.Add("a \"prompt\"\x00", "system", `{"top_p":1,"response_format":{"x.y":null}}`, pydantic)
-	f.Fuzz(func(t *testing.T, prompt, system, extra, schema string) {
-		for _, p := range []*Provider{groq, anthropic, gemini} {
-			c, err := p.Codec(Settings{Model: "m", System: system, Extra: []byte(extra), Schema: []byte(schema)})
-			if err != nil {
-				return
-			}
-			body := c.Encode(Request{Text: prompt, Cap: 5})
-			got := gjson.GetBytes(body, `[messages.#(role=="user").content,contents.0.parts.0.text].0`).Str
-			if !json.Valid(body) || utf8.ValidString(prompt) && got != prompt {
-				t.Fatalf("got %s", body)
 			}
 		}
 	})

@@ -1,6 +1,6 @@
 // Package provider knows the wire formats of LLM APIs. It says what a request
-// will cost ([Inspect]), what a reply means ([Call.Read], [Call.Observe]), and
-// how to ask a provider for an answer ([Provider.Codec]).
+// will cost ([Inspect]) and what a reply means ([Call.Read], [Call.Observe]).
+// Package codec writes a job's own requests.
 //
 // It does no I/O, reads no clock and keeps no state between calls. What differs
 // between providers is data in one table. Bodies and headers are not trusted:
@@ -32,20 +32,15 @@ type Provider struct {
 	Charging sluice.Charging
 	// Local is set for a server that people run themselves, and that needs no key.
 	Local bool
+	// StatesCost is set if its replies say what they have cost.
+	StatesCost bool
+	// API is the format in which to ask it for text.
+	API API
 
 	hosts     []string // each stands for its subdomains too
 	keyHeader string   // empty for a bearer token
 	root      string   // what the SDK puts between the base URL and an endpoint
-	api       API      // the format in which to ask for text
-	capField  string   // where a chat request holds its output cap
-
-	embed       format // nil if it has no embeddings
-	embedLimits embedLimits
-	structured  Structured // the first way to ask for fields, if not by schema
-	schemaForm  SchemaForm // the first form of a schema, if not the bounded one
-	cache       cacheRules
-	media       mediaRules
-	batch       BatchDialect
+	batch     BatchDialect
 
 	requestsPer  time.Duration // the period of x-ratelimit-limit-requests, if not a minute
 	plainPer     time.Duration // the period of x-ratelimit-limit, if its reset does not suggest one
@@ -53,6 +48,9 @@ type Provider struct {
 	flatErrors   bool          // its errors are not wrapped in an "error" object
 	numericCodes bool          // error.code is the HTTP status
 }
+
+// Generic is the name of any server that is not in the table.
+const Generic = "generic"
 
 const day = 24 * time.Hour
 
@@ -73,17 +71,6 @@ func Lookup(name string) (*Provider, bool) {
 func (p *Provider) Owns(host string) bool {
 	name := (&url.URL{Host: host}).Hostname()
 	return byHost(strings.TrimSuffix(strings.ToLower(name), ".")) == p
-}
-
-// textFormat returns the format in which to ask for text.
-func (p *Provider) textFormat() format {
-	switch p.api {
-	case Messages:
-		return messagesFormat{}
-	case Gemini:
-		return geminiFormat{}
-	}
-	return chatFormat{}
 }
 
 // byHost returns the provider that owns a lower-case host name, or nil.

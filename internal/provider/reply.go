@@ -35,9 +35,15 @@ type Reply struct {
 	// Usage is what counts against the quota, if UsageKnown.
 	Usage      sluice.Usage
 	UsageKnown bool
-	// Billed also has the cached tokens that use no quota. CachedInput is the part of it that came from the cache.
+	// Billed also has the cached tokens that use no quota. CachedInput and CacheWrites are the parts of it that
+	// were read from the cache and written to it.
 	Billed      sluice.Usage
 	CachedInput int
+	CacheWrites int
+	// Cost is what the provider says that it has charged, or 0.
+	Cost float64
+	// Foreign is set for an error that is not JSON, and so comes from something in front of the provider.
+	Foreign bool
 
 	// RetryAfter is the wait that a refusal or a server error asks for, or zero.
 	RetryAfter time.Duration
@@ -48,14 +54,16 @@ type Reply struct {
 func (r Reply) MayBeBilled(status int) bool {
 	const firstCloudflare, lastCloudflare = 520, 524
 	switch {
-	case r.Class != Failed || r.UsageKnown:
+	case r.Class != Failed && r.Class != Overloaded || r.UsageKnown:
 		return false
 	case r.Cause == CauseConnection, r.Cause == CauseTimeout:
+		return true
+	case r.Foreign && status >= statusClientClosed:
 		return true
 	case status == http.StatusBadGateway, status >= firstCloudflare && status <= lastCloudflare:
 		return true
 	default:
-		return status < http.StatusMultipleChoices
+		return status < http.StatusMultipleChoices && r.Class == Failed
 	}
 }
 
@@ -89,6 +97,7 @@ func (c Call) Read(status int, h http.Header, body []byte, now time.Time) Reply 
 	case status >= http.StatusMultipleChoices:
 		f := parseFault(view(body))
 		f.status, f.header = status, h
+		r.Foreign = !f.object.Exists()
 		c.judge(&r, f, now)
 	case c.API != Unrecognised:
 		c.readSuccess(&r, view(body), now)

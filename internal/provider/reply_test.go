@@ -275,7 +275,8 @@ func TestUsage(t *testing.T) {
 	for _, tt := range tests {
 		c, body := callTo(tt.provider, tt.api), []byte("{"+tt.body+"}")
 		c.Model = tt.model
-		r, billed := c.Read(200, nil, body, now), c.Answer(body).Usage
+		r := c.Read(200, nil, body, now)
+		billed := r.Billed
 		if r.Usage != (sluice.Usage{Input: tt.quota, Output: tt.output}) || r.UsageKnown != (tt.billed > 0) ||
 			billed != (sluice.Usage{Input: tt.billed, Output: tt.output}) {
 			t.Errorf("%v: got %+v (known: %v), billed %+v", tt, r.Usage, r.UsageKnown, billed)
@@ -337,5 +338,33 @@ func TestCacheReadsThatUseNoQuotaAreStillBilled(t *testing.T) {
 	r := callTo("anthropic", Messages).Read(200, nil, []byte(body), now)
 	if got := fmt.Sprint(r.Usage, r.Billed, r.CachedInput); got != "{1 2} {9 2} 8" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheCachesFiguresAndTheCostAreRead(t *testing.T) {
+	for _, tt := range []struct {
+		api            API
+		usage          string
+		cached, writes int
+		cost           float64
+	}{
+		{Chat, `{"prompt_tokens":9,"prompt_tokens_details":{"cached_tokens":5,"cache_write_tokens":3},"cost":2}`, 5, 3, 2},
+		{Chat, `{"prompt_tokens":9,"prompt_cache_hit_tokens":99,"cost":-1}`, 9, 0, 0},
+		{Messages, `{"input_tokens":1,"cache_read_input_tokens":5,"cache_creation_input_tokens":3}`, 5, 3, 0},
+	} {
+		r := callTo("", tt.api).Read(200, nil, []byte(`{"choices":[{}],"content":[],"usage":`+tt.usage+`}`), now)
+		if r.Billed.Input != 9 || r.CachedInput != tt.cached || r.CacheWrites != tt.writes || r.Cost != tt.cost {
+			t.Errorf("%s: got %+v", tt.usage, r)
+		}
+	}
+}
+
+func TestAGatewaysErrorPageMayHideABilledCall(t *testing.T) {
+	for _, status := range []int{499, 500, 503} {
+		for body, want := range map[string]bool{"<html>Oops</html>": true, "": true, saying("Oops"): false} {
+			if got := callTo("", Chat).Read(status, nil, []byte(body), now).MayBeBilled(status); got != want {
+				t.Errorf("%d %q: got %v", status, body, got)
+			}
+		}
 	}
 }

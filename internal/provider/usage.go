@@ -1,6 +1,9 @@
 package provider
 
 import (
+	"math"
+	"strings"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice"
@@ -15,6 +18,7 @@ type counts struct {
 	writtenOutside       int // written to the cache, and not part of input
 	toolInput            int // fed back by tools, and not part of input
 	thoughts             int
+	cost                 float64
 	junk                 bool
 }
 
@@ -45,6 +49,8 @@ func (n *counts) read(usage gjson.Result) {
 			field = &n.toolInput
 		case "thoughtsTokenCount":
 			field = &n.thoughts
+		case "cost":
+			n.cost = max(value.Num, 0)
 		}
 		if field != nil {
 			n.readFigure(field, value)
@@ -92,8 +98,19 @@ func (n *counts) billed(api API) sluice.Usage {
 func (c Call) setUsage(r *Reply, n counts) {
 	r.Billed = n.billed(c.API)
 	r.CachedInput = min(n.cacheReads(), r.Billed.Input)
+	r.CacheWrites = min(n.cacheWrites(), r.Billed.Input-r.CachedInput)
+	if !math.IsInf(n.cost, 0) {
+		r.Cost = n.cost
+	}
 	r.Usage, r.UsageKnown = r.Billed, r.Billed.Input > 0
-	if c.freeCacheReads() {
+	if c.FreeCacheReads() {
 		r.Usage.Input -= r.CachedInput
 	}
+}
+
+// FreeCacheReads reports whether prompt tokens that are read from the cache use no quota.
+// On Anthropic's old models they do.
+func (c Call) FreeCacheReads() bool {
+	old := strings.HasPrefix(c.Model, "claude-3-") && !strings.HasPrefix(c.Model, "claude-3-7-")
+	return c.Provider.cacheIsFree && !old
 }

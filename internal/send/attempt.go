@@ -29,6 +29,8 @@ type attempt struct {
 	sent   time.Time
 	waited time.Duration
 	cancel context.CancelCauseFunc
+	// inOutage is set if the provider was known to be down as the attempt left.
+	inOutage bool
 
 	// These are set by the base transport's goroutines.
 	dialled, connected, newConnection atomic.Bool
@@ -48,7 +50,7 @@ func newAttempt(admitted admission, waitingSince time.Time) *attempt {
 	now := time.Now()
 	return &attempt{
 		Call: admitted.call, permit: admitted.permit, slot: admitted.slot,
-		sent: now, waited: now.Sub(waitingSince),
+		sent: now, waited: now.Sub(waitingSince), inOutage: admitted.call.breaker.isSurelyDown(),
 	}
 }
 
@@ -154,7 +156,10 @@ func (a *attempt) lost() bool {
 	if a.err != nil {
 		return !a.unsent()
 	}
-	return a.reply.MayBeBilled(a.status())
+	reply := a.reply
+	// In an outage, a gateway's own error page is what a server that is down looks like.
+	reply.Foreign = reply.Foreign && !a.inOutage
+	return reply.MayBeBilled(a.status())
 }
 
 func (a *attempt) status() int {

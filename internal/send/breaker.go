@@ -81,6 +81,14 @@ func (b *breaker) isOpen() bool {
 	return b.trouble.open
 }
 
+// isSurelyDown reports whether an outage has lasted too long to be a run of bad luck.
+func (b *breaker) isSurelyDown() bool {
+	const longerThanChance = 30 * time.Second
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.trouble.open && time.Since(b.trouble.since) > longerThanChance
+}
+
 // neverWorked reports whether calls have failed and none was ever answered.
 func (b *breaker) neverWorked() bool {
 	b.mu.Lock()

@@ -35,7 +35,8 @@ type Call struct {
 	Control func() Control
 	// CanSpareAttempt says that the call has all its attempts left, and several of them.
 	CanSpareAttempt bool
-	// ReturnRefusals makes a 429 a result, for a caller that can make the request smaller or plainer.
+	// ReturnRefusals makes a 429 that names no limit a result, for a caller that can make the request smaller or
+	// plainer. The limiter learns nothing from such a refusal.
 	ReturnRefusals bool
 	// Observe, if set, is told of each attempt at this call.
 	Observe func(Event)

@@ -17,6 +17,9 @@ const (
 	maxBackoff   = 8 * time.Second
 )
 
+// shapeBackoff is the least that a 429 is held before it is returned, in case it came from a limit after all.
+const shapeBackoff = time.Second
+
 // staleAdmission is how long a call may take to leave once it is admitted. Calls that were held up for longer
 // would leave together, however evenly they were admitted. It is above the usual wait for a disk.
 const staleAdmission = 50 * time.Millisecond
@@ -94,6 +97,7 @@ func Do(ctx context.Context, hooks Hooks, choices ...*Call) (*Result, error) {
 		waitingSince = time.Now()
 		wait, again := a.nextWait(v)
 		if !again {
+			_ = sleep(ctx, wait) // The result stands although the caller has given up.
 			return a.result(v), nil
 		}
 		a.result(v).Done(false)
@@ -133,9 +137,16 @@ func awaitDeparture(ctx context.Context, hooks Hooks, choices []*Call) admission
 	}
 }
 
-// nextWait says whether to send the call again, and after how long a wait of its own.
+// nextWait says whether to send the call again, and how long it first waits by itself.
 func (a *attempt) nextWait(v verdict) (wait time.Duration, again bool) {
 	config := &a.Sender.config
+	if a.mayBeRefusedForItsShape() {
+		// A call that can never fit may be told to wait for a day.
+		if a.reply.RetryAfter > longHold {
+			return shapeBackoff, false
+		}
+		return max(a.reply.RetryAfter, shapeBackoff), false
+	}
 	if v.final {
 		return 0, false
 	}
@@ -155,7 +166,10 @@ func (a *attempt) nextWait(v verdict) (wait time.Duration, again bool) {
 	}
 	ceiling := min(firstBackoff<<min(a.sends-1, 16), maxBackoff)
 	wait = max(ceiling/2+rand.N(ceiling/2), a.reply.RetryAfter)
-	return wait, wait <= config.MaxWait && (a.deadline.IsZero() || wait <= time.Until(a.deadline))
+	if wait > config.MaxWait || !a.deadline.IsZero() && wait > time.Until(a.deadline) {
+		return 0, false
+	}
+	return wait, true
 }
 
 func (a *attempt) result(v verdict) *Result {

@@ -66,7 +66,10 @@ func (a *attempt) outcome() sluice.Outcome {
 func (a *attempt) judge(ctx context.Context, choices []*Call) verdict {
 	v := verdict{outcome: sluice.Failed, blame: blameUnknown, final: true}
 	now := time.Now()
-	if a.err == nil || ctx.Err() == nil {
+	switch {
+	case a.mayBeRefusedForItsShape():
+		v.blame = blameCall // The limiter would take it for a limit, and slow down for hours.
+	case a.err == nil || ctx.Err() == nil:
 		v = a.judgeAtOnce(now, len(choices) > 1)
 	}
 	a.message = a.reply.Message
@@ -83,7 +86,7 @@ func (a *attempt) judge(ctx context.Context, choices []*Call) verdict {
 	risky := a.Info.API == provider.Unrecognised && a.Control == nil && !refused
 	// A job must put on record what a failed attempt has used, so it sends that call again itself.
 	billed := a.Control != nil && a.reply.UsageKnown
-	v.final = v.final || !a.repeatable() || risky || billed || refused && a.ReturnRefusals
+	v.final = v.final || !a.repeatable() || risky || billed
 	return v
 }
 
@@ -140,9 +143,8 @@ func (a *attempt) judgeAtOnce(now time.Time, hasAlternative bool) verdict {
 // that, the next call will meet the limit and say so.
 func (a *attempt) judgeRefusalLocked(v *verdict, now time.Time) {
 	h := a.history
-	named := slices.ContainsFunc(a.reply.Readings, func(r sluice.Reading) bool { return r.Refusing })
 	twiceInARow := h.overtaken == 1 && h == a.breaker.latest && a.reply.RetryAfter < noticeable
-	alone := !named && (h.overtaken >= 2 || twiceInARow)
+	alone := !a.namesLimit() && (h.overtaken >= 2 || twiceInARow)
 	v.free = h.overtaken <= freeRefusals && (!alone || now.Sub(h.counted) < a.lonePatience())
 	if alone || !v.free {
 		v.outcome = sluice.Failed
@@ -197,4 +199,14 @@ func (a *attempt) blameByControlLocked(v *verdict, suspected, hasAlternative boo
 	case b.trouble.open, suspected, !v.free && !isolated:
 		v.blame = blamePending
 	}
+}
+
+// namesLimit reports whether the reply says which limit refuses the call.
+func (a *attempt) namesLimit() bool {
+	return slices.ContainsFunc(a.reply.Readings, func(r sluice.Reading) bool { return r.Refusing })
+}
+
+// mayBeRefusedForItsShape reports whether the attempt got a 429 that its caller is to look into.
+func (a *attempt) mayBeRefusedForItsShape() bool {
+	return a.ReturnRefusals && a.status() == http.StatusTooManyRequests && !a.namesLimit()
 }

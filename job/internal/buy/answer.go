@@ -1,14 +1,17 @@
 package buy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -16,18 +19,18 @@ import (
 var errEmpty = errors.New("the answer is empty")
 
 // concludeAnswer reads a reply that the provider calls a success.
-func (e *Executor) concludeAnswer(r *request, body []byte) (c conclusion) {
-	var a provider.Answer
-	var truncation string
+func (e *Executor) concludeAnswer(r *request, reply *provider.Reply, body []byte) (c conclusion) {
+	var a codec.Answer
+	var dropped string
 	if r.codec != nil {
-		a = r.codec.Answer(r.sent, body)
-		truncation, _ = r.codec.Truncated(r.sent, a)
+		a = r.codec.Read(r.sent, body)
+		dropped = r.codec.Dropped(r.sent, a, reply.Billed.Input)
 	} else {
-		a = r.info.Answer(body)
+		a = codec.Read(r.info, body)
 	}
-	c.receipt = r.receipt(&a)
-	c.recall = e.noteCache(r, &a)
-
+	c.receipt = e.receipt(r, reply)
+	formChanged, learned := e.noteAccepted(r), e.noteReply(r, reply, &a)
+	c.recall = formChanged || learned
 	fail := func(cause, message string, permanent bool) conclusion {
 		c.outcomes = e.fail(r.question, r, e.failure(cause, message, body, permanent))
 		return c
@@ -35,14 +38,16 @@ func (e *Executor) concludeAnswer(r *request, body []byte) (c conclusion) {
 	switch {
 	case a.Refusal != "":
 		return fail(provider.CauseRefused, a.Refusal, true)
-	case truncation != "":
-		return fail(provider.CauseTooLong, truncation, true)
-	case a.CutOff && !r.ownCap:
+	case dropped != "" && len(r.sent.Media) > 0:
+		return fail(CauseAttachment, dropped, true)
+	case dropped != "":
+		return fail(provider.CauseTooLong, dropped, true)
+	case e.isCutOff(r, reply, &a):
 		message := "the answer was cut off at the output cap"
 		if r.outputCap > 0 {
 			message += fmt.Sprintf(" of %d tokens", r.outputCap)
 		}
-		c.outcomes = e.cutOff(r, &a, e.failure(provider.CauseCutOff, message, body, true))
+		c.outcomes = e.cutOff(r, reply.Billed, e.failure(provider.CauseCutOff, message, body, true))
 		return c
 	case a.Unfinished != "":
 		message := fmt.Sprintf("the server stopped before the answer was complete (finish reason %q)", a.Unfinished)
@@ -53,35 +58,34 @@ func (e *Executor) concludeAnswer(r *request, body []byte) (c conclusion) {
 
 	outcomes, err := e.read(r, &a, body)
 	if err != nil {
-		formChanged := !errors.Is(err, pack.ErrIDs) && e.noteInvalid(r)
-		if formChanged {
-			c.outcomes, c.recall = r.again(), true
-			return c
-		}
+		r.hint.Invalid = !errors.Is(err, pack.ErrIDs)
 		return fail(provider.CauseInvalid, err.Error(), false)
 	}
 	c.outcomes, c.valid = outcomes, true
-	c.recall = e.noteAnswer(r, &a, outcomes) || c.recall
+	c.recall = e.noteAnswer(r, reply.Billed, outcomes) || c.recall
 	if r.packed {
 		e.beginChecks(r, outcomes)
 	}
 	return c
 }
 
+// isCutOff goes by the figures as well as the finish reason, since a gateway may say that all went well. A ready-made
+// request may end at its own cap, and JSON shows by itself that it is whole.
+func (e *Executor) isCutOff(r *request, reply *provider.Reply, a *codec.Answer) bool {
+	wantsJSON := r.codec != nil && (r.packed || e.Task.Answers != nil)
+	if r.ownCap || wantsJSON && gjson.Valid(a.Text) && gjson.Parse(a.Text).Type == gjson.JSON {
+		return false
+	}
+	return a.CutOff || r.codec != nil && r.outputCap > 0 && reply.Billed.Output == r.outputCap
+}
+
 // read returns the outcomes of a whole answer, of which at least one is valid.
-func (e *Executor) read(r *request, a *provider.Answer, body []byte) ([]batch.Outcome, error) {
+func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]batch.Outcome, error) {
 	switch {
 	case r.packed:
 		return e.readPack(r, a.Text, body)
 	case e.Task.Kind == task.Embedding:
-		if len(a.Vectors) != len(r.items) {
-			return nil, errors.New("the reply does not have one vector for each text")
-		}
-		outcomes := make([]batch.Outcome, len(a.Vectors))
-		for i, vector := range a.Vectors {
-			outcomes[i] = batch.Outcome{Answered: true, Output: string(vector)}
-		}
-		return outcomes, nil
+		return e.readVectors(r, a.Vectors)
 	}
 	var output string
 	var err error
@@ -108,7 +112,7 @@ func (e *Executor) check(text string) (string, error) {
 	return text, nil
 }
 
-func (e *Executor) readCustom(r *request, a *provider.Answer, body []byte) (string, error) {
+func (e *Executor) readCustom(r *request, a *codec.Answer, body []byte) (string, error) {
 	output := a.Text
 	if path := e.Task.Extract; path != "" {
 		value := gjson.GetBytes(body, path)
@@ -152,17 +156,53 @@ func (e *Executor) readPack(r *request, text string, body []byte) ([]batch.Outco
 	return outcomes, nil
 }
 
-func (e *Executor) noteCache(r *request, a *provider.Answer) (recall bool) {
-	if e.Task.Kind != task.Prompt {
+// readVectors takes only vectors of the job's one size, since others could not be compared with them.
+func (e *Executor) readVectors(r *request, vectors [][]byte) ([]batch.Outcome, error) {
+	const float32Bytes = 4
+	if len(vectors) != len(r.items) {
+		return nil, errors.New("the reply does not have one sound vector for each text, all of one size and none all zeros")
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	got := len(vectors[0])
+	if asked := r.codec.VectorBytes(); asked > 0 && got != asked {
+		return nil, fmt.Errorf("the vectors have %d dimensions, not the %d that `param` asks for",
+			got/float32Bytes, asked/float32Bytes)
+	}
+	e.grouper.vectorBytes = cmp.Or(e.grouper.vectorBytes, got)
+	if got != e.grouper.vectorBytes {
+		return nil, fmt.Errorf("the vectors have %d dimensions, and the job's others have %d",
+			got/float32Bytes, e.grouper.vectorBytes/float32Bytes)
+	}
+	outcomes := make([]batch.Outcome, len(vectors))
+	for i, vector := range vectors {
+		outcomes[i] = batch.Outcome{Answered: true, Output: string(vector)}
+	}
+	return outcomes, nil
+}
+
+// noteReply learns from any reply with an answer in it, and reports whether the calls that wait should be formed anew.
+func (e *Executor) noteReply(r *request, reply *provider.Reply, a *codec.Answer) (recall bool) {
+	if r.codec == nil {
 		return false
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return r.target.cache.learn(r, a, e.shared[kindOf(r.packed)])
+	t := r.target
+	recall = len(r.items) > 1 && e.grouper.noteCount(r.estimate, reply.Billed.Input)
+	if e.Task.Kind != task.Prompt {
+		return recall
+	}
+	// No token is shorter than a byte, so more of them than that are thoughts which the reply does not show.
+	if a.Thoughts != "" || a.OnlyThoughts || reply.Billed.Output > len(a.Text)+leastCap {
+		recall = recall || t.caps.expectsBrief()
+		t.caps.reasons = true
+	}
+	return t.cache.learn(r, reply, t.shared(r.packed)) || recall
 }
 
 // noteAnswer learns from a valid answer, and reports whether the calls that wait should be formed anew.
-func (e *Executor) noteAnswer(r *request, a *provider.Answer, outcomes []batch.Outcome) (recall bool) {
+func (e *Executor) noteAnswer(r *request, usage sluice.Usage, outcomes []batch.Outcome) (recall bool) {
 	t, rows := r.target, len(r.items)
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -173,20 +213,16 @@ func (e *Executor) noteAnswer(r *request, a *provider.Answer, outcomes []batch.O
 		}
 	}
 	t.lastAnswered = r.http.URL
-	e.proveForm(r)
+	if first && r.hint.Invalid && r.codec != nil && !t.suspects.searching() { // Only the whole schema has worked.
+		form := t.suspects.search.form
+		form.FullSchema = true
+		if _, err := e.codecsOf(t, form); err == nil {
+			t.suspects.search.form = form
+		}
+	}
 	e.grouper.succeeded(rows)
-	if e.Task.Kind == task.Embedding {
-		e.grouper.vectorBytes = len(outcomes[0].Output)
-		return false
+	if usage.Input > 0 && e.Task.Kind != task.Embedding {
+		recall = t.caps.noteAnswer(&t.quota, usage, r.packed, rows) && r.chosenCap > 0
 	}
-	if a.Usage.Input == 0 {
-		return first && e.Pack == AutoPack
-	}
-	t.lengthsOf(r.packed).add(a.Usage, rows)
-	// A call that waits with several times the cap that it would get now would take as many calls' quota.
-	if r.capChosen && t.usualCap(r.packed, rows)*3 < 2*t.offeredCap[kindOf(r.packed)]*rows {
-		t.offeredCap[kindOf(r.packed)] = 0
-		return true
-	}
-	return first && e.Pack == AutoPack
+	return recall || first && e.Pack == AutoPack
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -20,8 +21,6 @@ type Batched struct {
 	e         *Executor
 	t         *target
 	livePrice Price
-	// earlier has the codecs of forms that the target has left, for the batches that were sent in them.
-	earlier map[provider.Form]*codecs
 }
 
 // Batched turns the executor to a Batch API until [Batched.Close]. Discount is the share of the live price that
@@ -30,7 +29,7 @@ func (e *Executor) Batched(discount float64, addsDiscounts bool) *Batched {
 	t := e.targets[0]
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	b := &Batched{e: e, t: t, livePrice: t.Price, earlier: map[provider.Form]*codecs{}}
+	b := &Batched{e: e, t: t, livePrice: t.Price}
 	t.Price = Price{discount * t.Price.Input, discount * t.Price.Cached, discount * t.Price.Output}
 	if !addsDiscounts {
 		t.Price.Cached = t.Price.Input
@@ -43,7 +42,7 @@ func (e *Executor) Batched(discount float64, addsDiscounts bool) *Batched {
 func (b *Batched) Close() {
 	b.e.mu.Lock()
 	defer b.e.mu.Unlock()
-	b.t.Price, b.t.batched, b.t.capBinds = b.livePrice, false, false
+	b.t.Price, b.t.batched, b.t.caps.binds = b.livePrice, false, false
 	b.t.quota.update(&b.t.Target, sluice.Snapshot{})
 }
 
@@ -53,7 +52,7 @@ func (b *Batched) SaveOnCaps() {
 	left := b.e.Left()
 	b.e.mu.Lock()
 	defer b.e.mu.Unlock()
-	b.t.capBinds, b.t.quota.left = true, left
+	b.t.caps.binds, b.t.quota.left = true, left
 }
 
 // Proven reports whether a valid answer has come, and no spot check is waiting for another.
@@ -85,19 +84,27 @@ type BatchCall struct {
 
 // A memo is what the reading of a result needs to know about its request. Journals hold memos.
 type memo struct {
-	Form      provider.Form `json:"form,omitzero"`
-	Cap       int           `json:"cap,omitzero"`
-	CapChosen bool          `json:"chosen,omitzero"`
-	OwnCap    bool          `json:"own,omitzero"`
-	Tokens    int           `json:"in,omitzero"`
+	Form      codec.Form `json:"form,omitzero"`
+	Cap       int        `json:"cap,omitzero"`
+	CapChosen bool       `json:"chosen,omitzero"`
+	OwnCap    bool       `json:"own,omitzero"`
+	Tokens    int        `json:"in,omitzero"`
+	Trial     bool       `json:"trial,omitzero"`
 	// IDs are those of a pack's rows.
 	IDs []string `json:"ids,omitzero"`
 }
 
-// Encode makes the next call from the first of the ready items.
-func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64) (BatchCall, error) {
+// Encode makes the next call from the first of the ready items. It has no items if the next must wait for one of
+// the calls that are out.
+func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64, callsOut int) (BatchCall, error) {
 	e := b.e
-	call := BatchCall{Items: min(e.Take(ready, batch.Load{}), len(ready))}
+	e.mu.Lock()
+	most := e.takeForSearch(ready[0].Key, batch.Load{Running: callsOut, InFlight: callsOut})
+	call := BatchCall{Items: min(e.take(ready, most, 0), len(ready))}
+	e.mu.Unlock()
+	if call.Items == 0 {
+		return call, nil
+	}
 	q, err := e.newQuestion(ready[:call.Items])
 	var r *request
 	if err == nil {
@@ -111,10 +118,8 @@ func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64) (BatchCall, er
 		return call, err
 	}
 
-	m := memo{Cap: r.outputCap, CapChosen: r.capChosen, OwnCap: r.ownCap, Tokens: r.estimate, IDs: r.ids}
-	if r.codec != nil {
-		m.Form = r.codecs.form
-	}
+	m := memo{Cap: r.outputCap, CapChosen: r.chosenCap > 0, OwnCap: r.ownCap, Tokens: r.estimate, IDs: r.ids}
+	m.Form, m.Trial = r.form, r.isTrial
 	text, _ := json.Marshal(m) // It holds only texts and numbers.
 	call.URL, call.Body, call.Model = r.http.URL, r.body, r.info.Model
 	call.Tokens, call.Worst, call.Memo = r.estimate, r.worst, string(text)
@@ -143,6 +148,9 @@ func (b *Batched) Conclude(
 	}
 	result.ProviderFault = result.Reply.Class == provider.RateLimited || result.Reply.Class == provider.Overloaded
 	c := b.e.conclude(r, result)
+	if c.err == nil {
+		b.e.followSearchRow(call.Items[0].Key, c.outcomes)
+	}
 	return c.outcomes, c.receipt, c.err
 }
 
@@ -153,10 +161,14 @@ func (b *Batched) restore(call *batch.RemoteCall, endpoint string) (*request, er
 	if err := json.Unmarshal([]byte(call.Memo), &m); err != nil {
 		return nil, errors.New("the journal's record of a batch is damaged")
 	}
-	q := &question{items: call.Items, hint: decodeHint(call.Items[0].Hint), ids: m.IDs, packed: m.IDs != nil}
+	q := &question{items: call.Items, hint: decodeHint(call.Items[0].Hint), ids: m.IDs}
 	r := &request{
-		question: q, target: b.t, outputCap: m.Cap, capChosen: m.CapChosen, ownCap: m.OwnCap,
-		estimate: m.Tokens, worst: call.Worst, sent: provider.Request{Cap: m.Cap},
+		question: q, target: b.t, outputCap: m.Cap, ownCap: m.OwnCap,
+		estimate: m.Tokens, worst: call.Worst, sent: codec.Request{Cap: m.Cap},
+	}
+	r.shape = shape{form: m.Form, size: len(call.Items), packed: m.IDs != nil, isTrial: m.Trial}
+	if m.CapChosen {
+		r.chosenCap = m.Cap
 	}
 	if e.Task.Kind == task.Ready {
 		r.http = &http.Request{Method: http.MethodPost, URL: &url.URL{Path: endpoint}}
@@ -165,7 +177,10 @@ func (b *Batched) restore(call *batch.RemoteCall, endpoint string) (*request, er
 	}
 
 	var err error
-	if r.codecs, err = b.codecsOf(m.Form); err != nil {
+	e.mu.Lock()
+	r.codecs, err = e.codecsOf(b.t, m.Form)
+	e.mu.Unlock()
+	if err != nil {
 		return nil, err
 	}
 	r.codec, r.http, r.info = r.codecs.single, r.codecs.http, r.codecs.info
@@ -178,16 +193,4 @@ func (b *Batched) restore(call *batch.RemoteCall, endpoint string) (*request, er
 		r.sent.Text = e.Task.Text(values)[len(e.Task.SharedText()):]
 	}
 	return r, nil
-}
-
-func (b *Batched) codecsOf(form provider.Form) (c *codecs, err error) {
-	b.e.mu.Lock()
-	defer b.e.mu.Unlock()
-	if form == b.t.codecs.form {
-		return b.t.codecs, nil
-	}
-	if b.earlier[form] == nil {
-		b.earlier[form], err = b.e.newCodecs(b.t, form)
-	}
-	return b.earlier[form], err
 }

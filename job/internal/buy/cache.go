@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 
 // A cache follows the use of a target's prompt cache.
 type cache struct {
-	provider.Caching
+	codec.Caching
 	// on is set while requests mark their shared text.
 	on bool
 	// filled is when a reply last showed that the text is in the cache, for single rows and for packs. Tokens is
@@ -27,7 +28,7 @@ type cache struct {
 }
 
 // newCache returns the plan for requests that share so many tokens. A single call has nobody to read its write.
-func newCache(rules provider.Caching, shared, rows int) cache {
+func newCache(rules codec.Caching, shared, rows int) cache {
 	on := rules.MinTokens > 0 && float64(shared) >= nearMinimum*float64(rules.MinTokens) && rows > 1
 	return cache{Caching: rules, on: on}
 }
@@ -42,19 +43,19 @@ func (c *cache) freeTokens(packed bool) int {
 }
 
 // learn notes a reply, and reports whether the calls that wait should be formed anew.
-func (c *cache) learn(r *request, a *provider.Answer, shared int) (changed bool) {
+func (c *cache) learn(r *request, reply *provider.Reply, shared int) (changed bool) {
 	kind, before := kindOf(r.packed), c.freeTokens(r.packed)
-	stored := a.Cached + a.CacheWrites
+	stored := reply.CachedInput + reply.CacheWrites
 	// The first write of a kind is the one that fills the cache. Calls that left before it was back could not read.
-	if a.CacheWrites > 0 && a.Cached == 0 && !c.filled[kind].IsZero() && r.made.After(c.filled[kind]) {
+	if reply.CacheWrites > 0 && reply.CachedInput == 0 && !c.filled[kind].IsZero() && r.made.After(c.filled[kind]) {
 		c.futile++
-	} else if a.Cached > 0 {
+	} else if reply.CachedInput > 0 {
 		c.futile = 0
 	}
 	if stored > 0 {
 		c.filled[kind] = time.Now()
 		// The provider's count, in the units of the estimate, shows whether all of the shared text is stored.
-		c.tokens[kind] = stored * r.estimate / max(a.Usage.Input, 1)
+		c.tokens[kind] = stored * r.estimate / max(reply.Billed.Input, 1)
 		if float64(c.tokens[kind]) >= nearMinimum*float64(shared) {
 			c.tokens[kind] = shared
 		}

@@ -6,14 +6,13 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/batch"
 )
 
 // cappedTarget has a limit on tokens that charges as given, and so many rows to do.
 func cappedTarget(tokens, rows int, charging sluice.Charging) *target {
 	limit := sluice.Limit{N: tokens, Burst: tokens, Unit: sluice.Tokens, Per: time.Minute}
 	return &target{
-		firstCap: firstCap, codecs: &codecs{},
 		quota: quota{limits: []sluice.LimitStatus{{Limit: limit, Remaining: tokens}}, charging: charging, left: rows},
 	}
 }
@@ -29,9 +28,10 @@ func TestTheCapComesDownOnlyWhereItIsChargedAgainstALimitThatBinds(t *testing.T)
 		"charged, with plenty": {cappedTarget(100_000_000, 1000, sluice.Charging{Kept: true}), false},
 	} {
 		for range 100 {
-			c.target.lengths[forRow].add(sluice.Usage{Input: 50, Output: 40}, 1)
+			c.target.caps.lengths[forRow].add(sluice.Usage{Input: 50, Output: 40}, 1)
 		}
-		if got := c.target.usualCap(false, 1); c.lowered && (got < 40 || got > 80) || !c.lowered && got != firstCap {
+		got := c.target.caps.usual(&c.target.quota, false, 1)
+		if c.lowered && (got < 40 || got > 80) || !c.lowered && got != firstCap {
 			t.Errorf("%s: the cap is %d", name, got)
 		}
 	}
@@ -52,15 +52,16 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 			used, wasted, charged := 0, 0, 0
 			for range rows {
 				output := length(rng)
-				r := &request{question: &question{}, target: target, capChosen: true, estimate: input}
-				for r.outputCap = target.usualCap(false, 1); r.outputCap < output; {
+				r := &request{question: &question{items: make([]*batch.Item, 1)}, target: target, estimate: input}
+				for r.outputCap = target.caps.usual(&target.quota, false, 1); r.outputCap < output; {
 					wasted += input + r.outputCap
 					charged += input + r.outputCap
-					r.outputCap = e.higherCap(r, &provider.Answer{Usage: sluice.Usage{Input: input, Output: r.outputCap}})
+					r.chosenCap = r.outputCap
+					r.outputCap = e.higherCap(r, sluice.Usage{Input: input, Output: r.outputCap})
 				}
 				used += input + output
 				charged += input + r.outputCap
-				target.lengths[forRow].add(sluice.Usage{Input: input, Output: output}, 1)
+				target.caps.lengths[forRow].add(sluice.Usage{Input: input, Output: output}, 1)
 				target.quota.left--
 			}
 			if wasted*100 > 3*(used+wasted) || charged >= rows*(input+firstCap) {

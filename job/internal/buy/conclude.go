@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"slices"
 	"time"
+	"unicode/utf8"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
@@ -35,7 +37,7 @@ func (e *Executor) conclude(r *request, result *send.Result) (c conclusion) {
 	case result.Reply.Class != provider.Answered:
 		c = e.concludeRejection(r, result)
 	default:
-		c = e.concludeAnswer(r, result.Body)
+		c = e.concludeAnswer(r, &result.Reply, result.Body)
 	}
 	if c.err == nil && len(r.items) == 1 && e.packs() {
 		c.recall = e.continueCheck(r.items[0], &c.outcomes[0]) || c.recall
@@ -84,35 +86,45 @@ func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclus
 	failure := e.failure(reply.Cause, message, result.Body, permanent)
 	failure.RetryAfter = min(reply.RetryAfter, maxRowWait)
 
+	// A provider that rejects its model's own output has generated it, and may bill it without saying how much.
+	generated := reply.Cause == provider.CauseCutOff || reply.Cause == provider.CauseInvalidOutput
+	if reply.UsageKnown || generated {
+		c.receipt = e.receipt(r, reply)
+	}
+	if generated {
+		c.recall = e.noteAccepted(r)
+	}
+	if !result.Unjudged && !result.Expired && !result.ProviderFault {
+		if c.outcomes = e.askAnotherWay(r, reply, result.Response.StatusCode); c.outcomes != nil {
+			// A refusal that may be chance is no reason to disturb the other calls.
+			c.recall = r.hint.Refusals == 0
+			return c
+		}
+	}
+
 	switch {
 	case result.Unjudged:
 		c.outcomes = r.again()
 	case result.Expired:
 		expired := errors.New("the provider has been failing for longer than the longest wait allowed")
-		c = e.giveUpOn(r, e.waitError(expired, r.target))
+		return e.giveUpOn(r, e.waitError(expired, r.target))
 	case e.concernsAccount(r, result):
-		c = e.giveUpOn(r, &AccountError{Target: r.target.Name, Cause: reply.Cause, Message: failure.Message})
-	case result.ProviderFault:
+		return e.giveUpOn(r, &AccountError{Target: r.target.Name, Cause: reply.Cause, Message: failure.Message})
+	case result.ProviderFault, r.returnsRefusals && result.Response.StatusCode == http.StatusTooManyRequests:
 		c.outcomes = r.again()
 	case reply.Cause == provider.CauseCutOff:
-		c.outcomes = e.cutOff(r, &provider.Answer{Usage: reply.Usage}, failure)
+		c.outcomes = e.cutOff(r, reply.Billed, failure)
 	default:
-		changed := e.adapt(r, reply, result.Body) || reply.Cause == provider.CauseTooLarge && e.lowerCap(r)
-		c.outcomes, c.recall = r.again(), changed || len(r.items) > 1
-		if !changed {
-			c.outcomes = e.fail(r.question, r, failure)
-		}
-	}
-	// A provider that rejects its model's own output has generated it, and may bill it without saying how much.
-	generated := reply.Cause == provider.CauseCutOff || reply.Cause == provider.CauseInvalidOutput
-	if reply.UsageKnown || generated {
-		c.receipt = r.receipt(&provider.Answer{Usage: reply.Usage})
+		c.outcomes, c.recall = e.fail(r.question, r, failure), len(r.items) > 1
 	}
 	return c
 }
 
 // concernsAccount reports whether no call to the target can work.
 func (e *Executor) concernsAccount(r *request, result *send.Result) bool {
+	if result.Response.StatusCode == http.StatusPaymentRequired && len(r.items) > 1 {
+		return false // The balance may afford a smaller call.
+	}
 	switch result.Reply.Cause {
 	case provider.CauseForbidden, provider.CauseWrongPath: // A firewall may turn away one text, or all.
 		return result.ProviderFault
@@ -123,20 +135,48 @@ func (e *Executor) concernsAccount(r *request, result *send.Result) bool {
 	return result.Reply.Class == provider.BadAccount && !ownAddress
 }
 
-// receipt prices a reply. One that does not say what it used counts at its worst.
-func (r *request) receipt(a *provider.Answer) batch.Receipt {
+// receipt prices a reply, and learns by how much the provider's own figure exceeds that.
+func (e *Executor) receipt(r *request, reply *provider.Reply) batch.Receipt {
 	t := r.target
-	receipt := batch.Receipt{Target: t.Name, Cap: r.outputCap, Usage: a.Usage, Cached: a.Cached, Cost: r.worst}
-	if a.Usage.Input == 0 {
-		return receipt
+	receipt := batch.Receipt{Target: t.Name, Cap: r.outputCap, Usage: reply.Billed, Cached: reply.CachedInput}
+	receipt.Cost = r.price(reply)
+	if reply.Cost > 0 && receipt.Cost > 0 && t.Provider != nil && t.Provider.StatesCost {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		t.markup = max(t.markup, reply.Cost/receipt.Cost)
+		receipt.Cost = reply.Cost
 	}
-	input := float64(a.Usage.Input - a.Cached)
-	if r.codec != nil {
-		input += float64(a.CacheWrites) * (max(r.codec.Caching().WriteFactor, 1) - 1)
-	}
-	cost := t.Price.Input*input + t.Price.Cached*float64(a.Cached) + t.Price.Output*float64(a.Usage.Output)
-	receipt.Cost = cost / perMillion
 	return receipt
+}
+
+// price returns what a reply costs at the target's prices. One that does not say what it used counts at its worst,
+// but for embeddings, whose size is known before.
+func (r *request) price(reply *provider.Reply) float64 {
+	price, usage := r.target.Price, reply.Billed
+	switch {
+	case usage.Input > 0:
+	case len(r.sent.Texts) > 0 && r.estimate > 0:
+		usage.Input = r.estimate + nonASCII(r.sent.Texts)
+	default:
+		return r.worst
+	}
+	input := float64(usage.Input - reply.CachedInput)
+	if r.codec != nil {
+		input += float64(reply.CacheWrites) * (max(r.codec.Caching().WriteFactor, 1) - 1)
+	}
+	return (price.Input*input + price.Cached*float64(reply.CachedInput) + price.Output*float64(usage.Output)) / perMillion
+}
+
+// nonASCII counts the characters that are likely to take a token each, rather than a part of one.
+func nonASCII(texts []string) (n int) {
+	for _, text := range texts {
+		for _, char := range text {
+			if char >= utf8.RuneSelf {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // fail returns the outcomes of a call that brought no answer. R is nil if it was not sent.
@@ -196,12 +236,32 @@ func (e *Executor) moveOn(r *request, f *batch.Failure, h *hint) bool {
 }
 
 // cutOff returns the outcomes of an answer that ended at its cap.
-func (e *Executor) cutOff(r *request, a *provider.Answer, f *batch.Failure) []batch.Outcome {
-	higher := e.higherCap(r, a)
+func (e *Executor) cutOff(r *request, usage sluice.Usage, f *batch.Failure) []batch.Outcome {
+	higher := e.higherCap(r, usage)
 	r.hint.Cap = max(r.hint.Cap, higher)
 	if higher > 0 && len(r.items) == 1 {
 		return []batch.Outcome{{Failure: f, Again: true, Hint: r.hint.encode()}}
 	}
 	r.hint.AtCeiling = e.MaxTokens == 0 && len(r.items) == 1
 	return e.fail(r.question, r, f)
+}
+
+// higherCap returns the cap with which to ask again for an answer that was cut off, or 0 if more would not help.
+func (e *Executor) higherCap(r *request, usage sluice.Usage) int {
+	// An answer that ends well short of its cap has met the end of the context instead.
+	if r.chosenCap == 0 || usage.Output > 0 && usage.Output < r.chosenCap/2 {
+		return 0
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	t := r.target
+	higher := t.caps.higher(r.hint, usage, r.packed, len(r.items), r.chosenCap)
+	if higher > r.chosenCap && len(r.items) == 1 {
+		t.suspects.doubtMaxCap(r.chosenCap)
+	}
+	higher = min(higher, t.ceiling(r.estimate))
+	if higher <= r.chosenCap {
+		return 0
+	}
+	return higher
 }

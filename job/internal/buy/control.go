@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -38,8 +39,7 @@ func (e *Executor) control(failed *request, call *batch.Call) send.Control {
 				extra.Landed(true)
 				lostCost = r.worst
 			} else if result != nil && result.Err == nil && result.Response.StatusCode == http.StatusOK {
-				answer := r.info.Answer(result.Body)
-				receipt = r.receipt(&answer)
+				receipt = e.receipt(r, &result.Reply)
 			}
 			extra.Bill(receipt)
 			e.countControl(r.target, sendable.Sends(), receipt.Cost+lostCost)
@@ -55,14 +55,14 @@ func (e *Executor) countControl(t *target, sends int, cost float64) {
 }
 
 func (e *Executor) controlRequest(failed *request) task.Request {
-	t, codec := failed.target, failed.codec
+	t, writer := failed.target, failed.codec
 	if e.Task.Kind == task.Ready && failed.info.API != provider.Unrecognised {
-		settings := provider.Settings{BaseURL: t.BaseURL, Model: failed.info.Model, Embed: failed.info.API.Embeds()}
-		codec, _ = t.Provider.Codec(settings) // Without one, the request below will do.
+		settings := codec.Settings{BaseURL: t.BaseURL, Model: failed.info.Model, Embed: failed.info.API.Embeds()}
+		writer, _ = codec.New(t.Provider, settings) // Without one, the request below will do.
 	}
-	if codec != nil {
-		if address, err := task.ParseURL(codec.URL); err == nil {
-			return task.Request{Method: http.MethodPost, URL: address, Body: codec.Probe()}
+	if writer != nil {
+		if address, err := task.ParseURL(writer.URL); err == nil {
+			return task.Request{Method: http.MethodPost, URL: address, Body: writer.Probe()}
 		}
 	}
 	// Of an unknown API, only a GET that has worked may be repeated. Otherwise any reply to a HEAD that is no

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -47,10 +48,12 @@ type Config struct {
 	Pack int
 	// IgnoreCheck keeps packs of a given size going although they change answers.
 	IgnoreCheck bool
-	Structured  provider.Structured
+	Structured  codec.Structured
 	Attempts    int
 	Priority    int
 	Timeout     time.Duration
+	// WantsVariety says that equal rows are asked apart, for answers that may differ.
+	WantsVariety bool
 	// Budgeted says that every request needs a cap, so that its cost is bounded.
 	Budgeted bool
 
@@ -59,6 +62,8 @@ type Config struct {
 	// Rows is the size of the job, and Left returns how many rows this run has yet to do.
 	Rows int
 	Left func() int
+	// VectorBytes is the size of the vectors that the job has, or 0.
+	VectorBytes int
 	// Memory is what [Executor.Memory] returned in an earlier run of the same settings.
 	Memory string
 	Logger *slog.Logger
@@ -68,9 +73,7 @@ type Config struct {
 type Executor struct {
 	Config
 	targets []*target
-	// shared estimates the start that all requests for one row have in common, and that of all packs.
-	shared [2]int
-	media  *semaphore.Weighted
+	media   *semaphore.Weighted
 	// readingMedia lets one call at a time read files for which there may be no room yet.
 	readingMedia *semaphore.Weighted
 	// diverted counts the calls under way that only some of the targets may take.
@@ -86,7 +89,6 @@ type Executor struct {
 // New checks that every target can be asked what the task asks.
 func New(config Config) (*Executor, error) {
 	e := &Executor{Config: config, media: semaphore.NewWeighted(mediaMemory), readingMedia: semaphore.NewWeighted(1)}
-	e.shared = [2]int{e.sharedTokens(false), e.sharedTokens(true)}
 	remembered := decodeMemory(config.Memory)
 	for _, t := range config.Targets {
 		target, err := e.newTarget(t, remembered.Targets[t.memoryName()])
@@ -105,6 +107,14 @@ func New(config Config) (*Executor, error) {
 
 // Do implements [batch.Executor].
 func (e *Executor) Do(ctx context.Context, call *batch.Call) ([]batch.Outcome, error) {
+	outcomes, err := e.do(ctx, call)
+	if err == nil {
+		e.followSearchRow(call.Items[0].Key, outcomes)
+	}
+	return outcomes, err
+}
+
+func (e *Executor) do(ctx context.Context, call *batch.Call) ([]batch.Outcome, error) {
 	e.refreshQuotas(false)
 	if err := e.CheckFailed(); err != nil {
 		return nil, &batch.StopError{Err: err}
@@ -184,7 +194,7 @@ func (e *Executor) notSent(ctx context.Context, call *batch.Call, q *question, e
 		return nil, ctx.Err()
 	case errors.As(err, new(*sluice.TooLargeError)):
 		r := q.requests[0]
-		lowered := e.lowerCap(r)
+		lowered := e.fitsLimitNow(r)
 		if lowered {
 			call.RecallOthers()
 			return q.again(), nil
@@ -196,4 +206,16 @@ func (e *Executor) notSent(ctx context.Context, call *batch.Call, q *question, e
 		return nil, &batch.StopError{Err: e.waitError(long, q.requests[0].target), LetOthersGo: true}
 	}
 	return nil, &batch.StopError{Err: err}
+}
+
+// Reopen reports whether a dead letter was cut off at a lower cap than it would now get. It serves as
+// [batch.Options.Reopen].
+func (e *Executor) Reopen(cause, hintText string, outputCap int) bool {
+	switch {
+	case cause != provider.CauseCutOff || e.Task.Kind == task.Custom:
+		return false
+	case e.MaxTokens > 0:
+		return outputCap < e.MaxTokens
+	}
+	return outputCap > 0 && !decodeHint(hintText).AtCeiling
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/buy/pack"
+	"github.com/sluice/sluice/job/internal/task/schema"
 )
 
 const (
@@ -87,11 +88,20 @@ func (e *Executor) assumedOutput() int {
 	return tokens
 }
 
+// closedOutput is assumedOutput if all fields have a fixed set of values, and otherwise 0.
+func (e *Executor) closedOutput() int {
+	fields := e.Task.Answers.Fields()
+	if len(fields) == 0 || slices.ContainsFunc(fields, func(f schema.Field) bool { return !f.Closed }) {
+		return 0
+	}
+	return e.assumedOutput()
+}
+
 // Account returns the name of the quota that an item's call to a target would use.
 func (e *Executor) Account(target int, item *batch.Item, declared string) (name string, known bool) {
 	t := e.targets[target]
-	if t.codecs.http != nil {
-		return t.codecs.info.Account.Name(declared), true
+	if t.usual().http != nil {
+		return t.usual().info.Account.Name(declared), true
 	}
 	q, err := e.newQuestion([]*batch.Item{item})
 	if err != nil {
@@ -161,9 +171,9 @@ func (e *Executor) Forecast(items iter.Seq2[*batch.Item, error], meanOutput int)
 
 func (e *Executor) newForecaster(t *target, meanOutput int) *forecaster {
 	f := &forecaster{target: t, output: meanOutput}
-	if single := &t.lengths[forRow]; len(single.samples) > 0 {
+	if single := &t.caps.lengths[forRow]; len(single.samples) > 0 {
 		f.output = single.mean().Output
-	} else if packed := &t.lengths[forPack]; len(packed.samples) > 0 {
+	} else if packed := &t.caps.lengths[forPack]; len(packed.samples) > 0 {
 		f.output = max(packed.mean().Output-pack.IDTokens, 1)
 	}
 	f.Measured = f.output > 0
@@ -204,7 +214,7 @@ func (e *Executor) addCall(each []*forecaster, items []*batch.Item) error {
 func (e *Executor) addRequest(f *forecaster, r *request) bool {
 	t, rows := f.target, len(r.items)
 	usage, outputCap := sluice.Usage{Input: r.estimate, Output: e.expectedOutput(f, r)}, r.outputCap
-	if r.capChosen {
+	if r.chosenCap > 0 {
 		outputCap = min(outputCap, max(int(assumedCapFactor*float64(usage.Output)), leastCap))
 	}
 	for _, d := range f.Demands {
@@ -215,25 +225,25 @@ func (e *Executor) addRequest(f *forecaster, r *request) bool {
 	if f.Calls == 0 {
 		f.FirstCost, f.Example = r.worst, e.example(r)
 	}
-	answer := provider.Answer{Usage: usage}
+	reply := provider.Reply{Billed: usage}
 	// A cache is counted on only where it must be asked for, since only then does the provider promise it.
-	shared := e.shared[kindOf(r.packed)]
+	shared := t.shared(r.packed)
 	if c := &t.cache; c.on && c.WriteFactor > 1 && f.Calls > 0 && shared >= c.MinTokens {
-		answer.Cached = shared
+		reply.CachedInput = shared
 		if c.FreeReads {
 			usage.Input -= shared
 		}
 	}
 	f.Calls++
 	f.Pack = max(f.Pack, rows)
-	f.Usage.Input += answer.Usage.Input
-	f.Usage.Output += answer.Usage.Output
-	f.Cached += answer.Cached
-	f.Cost += r.receipt(&answer).Cost
-	if !r.capChosen && r.outputCap > 0 {
-		answer.Usage.Output = r.outputCap
+	f.Usage.Input += reply.Billed.Input
+	f.Usage.Output += reply.Billed.Output
+	f.Cached += reply.CachedInput
+	f.Cost += r.price(&reply)
+	if r.chosenCap == 0 && r.outputCap > 0 {
+		reply.Billed.Output = r.outputCap
 		f.MaxOutput += r.outputCap
-		f.MaxCost += r.receipt(&answer).Cost
+		f.MaxCost += r.price(&reply)
 	}
 	for i := range f.Demands {
 		if d := &f.Demands[i]; d.Limit.Covers(r.info.Model) {
@@ -263,7 +273,7 @@ func (e *Executor) expectedOutput(f *forecaster, r *request) int {
 	switch {
 	case r.info.API.Embeds() || r.info.API == provider.Unrecognised:
 		return 0
-	case !f.Measured && !r.capChosen && r.outputCap > 0:
+	case !f.Measured && r.chosenCap == 0 && r.outputCap > 0:
 		return r.outputCap
 	case !f.Measured:
 		perRow = e.assumedOutput()

@@ -29,13 +29,29 @@ type grouper struct {
 	wins, patience int
 	// vectorBytes is the size of one vector, once one has been seen.
 	vectorBytes int
+	// density is the tokens that the provider counts for each that is estimated. It is at least 1.
+	density float64
+}
+
+// noteCount learns from the provider's count of a call's tokens, and reports whether calls should now be smaller.
+// Denser text shows at once, and is forgotten slowly.
+func (g *grouper) noteCount(estimated, counted int) bool {
+	const memory, noticeable = 0.95, 1.1
+	if counted == 0 || estimated == 0 {
+		return false
+	}
+	before := g.density
+	// No token is shorter than a byte, so a higher count is made up.
+	seen := min(float64(counted)/float64(estimated), bytesPerToken)
+	g.density = max(seen, memory*before, 1)
+	return g.density > noticeable*before
 }
 
 func (e *Executor) newGrouper() grouper {
 	if e.Task.Kind == task.Embedding {
-		return grouper{size: firstEmbedTexts, patience: firstPatience}
+		return grouper{size: firstEmbedTexts, patience: firstPatience, vectorBytes: e.VectorBytes, density: 1}
 	}
-	return grouper{size: pack.MaxSize, patience: firstPatience}
+	return grouper{size: pack.MaxSize, patience: firstPatience, density: 1}
 }
 
 func (g *grouper) succeeded(n int) {
@@ -71,16 +87,22 @@ func (g *grouper) failed(n int) {
 
 // Take implements [batch.Executor].
 func (e *Executor) Take(ready []*batch.Item, load batch.Load) int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	// Calls that wait for one target in particular must not keep the others idle.
 	if load.Waiting-int(e.diverted.Load()) >= min(max(leastWaiting, load.InFlight), maxWaiting) {
 		return 0
 	}
-	if !e.groups() {
-		return 1
+	return e.take(ready, e.takeForSearch(ready[0].Key, load), load.Waiting+load.InFlight)
+}
+
+// take returns how many of the ready items go into the next call, up to most, while so many calls are under way.
+func (e *Executor) take(ready []*batch.Item, most, calls int) int {
+	if most == 0 || !e.groups() {
+		return min(most, 1)
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	most, tokens := e.groupBounds()
+	items, tokens := e.groupBounds()
+	most = min(most, items)
 	n := 0
 	for _, item := range ready {
 		if h := decodeHint(item.Hint); len(h.Skip) > 0 {
@@ -100,7 +122,7 @@ func (e *Executor) Take(ready []*batch.Item, load batch.Load) int {
 		n++
 	}
 	n = max(n, 1)
-	if n > 1 && e.packing.holds(load.Waiting+load.InFlight, e.Rows) {
+	if n > 1 && e.packing.holds(calls, e.Rows) {
 		return 0
 	}
 	return n
@@ -117,17 +139,14 @@ func (e *Executor) groupBounds() (items, tokens int) {
 	for _, t := range e.targets {
 		room := t.quota.tokenRoom()
 		if e.packs() {
-			if context := t.codecs.form.Context; context > 0 {
-				room = min(room, int(roomShare*float64(context)))
-			}
-			room -= e.shared[forPack]
+			room -= t.shared(true)
 		} else {
-			mostTexts, mostTokens := t.codecs.single.EmbedLimits()
+			mostTexts, mostTokens := t.usual().single.EmbedLimits()
 			items, room = min(items, mostTexts), min(room, int(roomShare*float64(mostTokens)))
 		}
 		tokens = min(tokens, room)
 	}
-	return max(items, 1), tokens
+	return max(items, 1), int(float64(tokens) / e.grouper.density)
 }
 
 // itemTokens estimates what an item adds to a call, by itself and with its answer.
@@ -145,5 +164,5 @@ func (e *Executor) itemTokens(item *batch.Item) (own, withAnswer int) {
 		bytes += len(value)
 	}
 	own = bytes / bytesPerToken
-	return own, own + 2*pack.IDTokens + max(e.MaxTokens, e.targets[0].lengths[forPack].usual.Output)
+	return own, own + 2*pack.IDTokens + max(e.MaxTokens, e.targets[0].caps.lengths[forPack].usual.Output)
 }

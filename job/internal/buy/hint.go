@@ -9,6 +9,12 @@ type hint struct {
 	Cap int `json:"cap,omitzero"`
 	// AtCeiling says that the answer was cut off although no higher cap could be chosen.
 	AtCeiling bool `json:"at_ceiling,omitzero"`
+	// LowCap says that the item was refused as too large beside the usual cap.
+	LowCap bool `json:"low_cap,omitzero"`
+	// Invalid says that an answer did not have the fields.
+	Invalid bool `json:"invalid,omitzero"`
+	// Refusals counts those in a row that may have been chance.
+	Refusals int `json:"refusals,omitzero"`
 	// Group is the most items that may share the call.
 	Group int `json:"group,omitzero"`
 	// Skip names the targets that cannot answer the item, and Tries counts its invalid answers since the last.

@@ -3,7 +3,7 @@ package buy
 import (
 	"encoding/json"
 
-	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 )
 
 // rememberedSamples is enough to begin the next run with a good cap.
@@ -16,11 +16,11 @@ type memory struct {
 }
 
 type targetMemory struct {
-	Form provider.Form `json:"form,omitzero"`
-	// Valid counts the valid answers under the form.
-	Valid  int      `json:"valid,omitzero"`
-	Single []sample `json:"single,omitzero"`
-	Packed []sample `json:"packed,omitzero"`
+	Form codec.Form `json:"accepted_form,omitzero"`
+	// Reasons says that the model thinks before it answers.
+	Reasons bool     `json:"reasons,omitzero"`
+	Single  []sample `json:"single,omitzero"`
+	Packed  []sample `json:"packed,omitzero"`
 }
 
 func decodeMemory(text string) (m memory) {
@@ -37,12 +37,14 @@ func (e *Executor) Memory() string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.targets {
-		form := t.proven
+		form := t.suspects.search.form
 		if e.Structured != "" { // The user's choice for this run says nothing about the server.
-			before := m.Targets[t.memoryName()].Form
-			form.Structured, form.Described = before.Structured, before.Described
+			form.Structured = m.Targets[t.memoryName()].Form.Structured
 		}
-		m.Targets[t.memoryName()] = targetMemory{form, t.valid, recent(&t.lengths[forRow]), recent(&t.lengths[forPack])}
+		m.Targets[t.memoryName()] = targetMemory{
+			Form: form, Reasons: t.caps.reasons,
+			Single: recent(&t.caps.lengths[forRow]), Packed: recent(&t.caps.lengths[forPack]),
+		}
 	}
 	m.Packing = e.packing.packingMemory
 	text, _ := json.Marshal(m) // It holds only texts and numbers.

@@ -93,7 +93,7 @@ func (e *Executor) packSize() int {
 		return e.Pack
 	}
 	t, most := e.targets[0], e.packing.ceiling()
-	output := max(t.lengths[forPack].usual.Output-pack.IDTokens, t.lengths[forRow].usual.Output)
+	output := max(t.caps.lengths[forPack].usual.Output-pack.IDTokens, t.caps.lengths[forRow].usual.Output)
 	if output <= 0 {
 		output = e.assumedOutput()
 	}
@@ -103,7 +103,7 @@ func (e *Executor) packSize() int {
 		if rows > 1 {
 			perRow.Input, perRow.Output = perRow.Input+pack.IDTokens, perRow.Output+pack.IDTokens
 		}
-		usage := sluice.Usage{Input: e.shared[kindOf(rows > 1)] + rows*perRow.Input, Output: rows * perRow.Output}
+		usage := sluice.Usage{Input: t.shared(rows > 1) + rows*perRow.Input, Output: rows * perRow.Output}
 		seconds := 0.0
 		for _, l := range t.quota.limits {
 			if l.Limit.Unit != sluice.InFlight {

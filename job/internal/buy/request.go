@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/data/record"
@@ -27,9 +28,8 @@ type question struct {
 	// hint joins those of the items.
 	hint hint
 	// content is all of a request to a model but its cap. Ids are set if it is a pack.
-	content provider.Request
+	content codec.Request
 	ids     []string
-	packed  bool
 	// budgetLeft is what the budget could give to this call.
 	budgetLeft float64
 	// requests has the question as it would go to each target that may take it.
@@ -40,10 +40,11 @@ type question struct {
 type request struct {
 	*question
 	target *target
+	shape
 	codecs *codecs
 	// codec and sent are what made the body, if the task is for a model.
-	codec *provider.Codec
-	sent  provider.Request
+	codec *codec.Codec
+	sent  codec.Request
 	http  *http.Request
 	body  []byte
 	info  provider.Call
@@ -51,8 +52,10 @@ type request struct {
 	made  time.Time
 
 	outputCap int
-	// capChosen is set if the cap is the executor's own, and ownCap if it is that of a ready-made request.
-	capChosen, ownCap bool
+	// ownCap is set if the cap is that of a ready-made request.
+	ownCap bool
+	// returnsRefusals is set if a 429 comes back to the executor, since the request may be at fault.
+	returnsRefusals bool
 	// estimate is the size of the prompt in tokens, of which the provider's limits do not count free.
 	estimate, free int
 	// worst is the most that the request can cost.
@@ -80,7 +83,6 @@ func (e *Executor) newQuestion(items []*batch.Item) (*question, error) {
 			q.content.Texts = append(q.content.Texts, asked.Text(values))
 		}
 	case asked.Kind == task.Prompt && len(items) > 1:
-		q.packed = true
 		q.content.Text, q.ids = pack.Encode(pack.Columns(asked.Columns()), q.values)
 	case asked.Kind == task.Prompt:
 		q.content.Text = asked.Text(q.values[0])[len(asked.SharedText()):]
@@ -97,6 +99,11 @@ func (e *Executor) encodeAll(q *question) error {
 	e.mu.Lock()
 	usable := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return t.stopped != nil })
 	stopped := e.targets[0].stopped
+	// A target that is being searched gets only the search's row, unless no other is left.
+	searched := func(t *target) bool { return t.suspects.searching() && t.suspects.row != q.items[0].Key }
+	if others := slices.DeleteFunc(slices.Clone(usable), searched); len(others) > 0 {
+		usable = others
+	}
 	e.mu.Unlock()
 	if len(usable) == 0 {
 		return &batch.StopError{Err: stopped}
@@ -123,7 +130,15 @@ func (e *Executor) encodeAll(q *question) error {
 // encode makes the request for one target.
 func (e *Executor) encode(q *question, t *target) (*request, error) {
 	r := &request{question: q, target: t, made: time.Now()}
+	e.mu.Lock()
+	r.shape = t.suspects.shapeFor(q.items[0].Key)
+	r.size, r.packed = len(q.items), q.ids != nil
 	var err error
+	r.codecs, err = e.codecsOf(t, r.written())
+	e.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
 	switch e.Task.Kind {
 	case task.Custom:
 		err = e.encodeCustom(r)
@@ -174,10 +189,12 @@ func (e *Executor) encodeReady(r *request) error {
 	generates := !r.info.API.Embeds() && r.info.API != provider.Unrecognised
 	if generates && (e.MaxTokens > 0 || e.Budgeted && !r.ownCap) {
 		e.mu.Lock()
-		outputCap := e.capFor(r, r.estimate, r.worst)
+		outputCap := e.capFor(r, r.worst)
 		e.mu.Unlock()
-		from.Body = r.info.WithCap(r.body, outputCap)
-		r.capChosen = e.MaxTokens == 0
+		from.Body = codec.WithCap(r.info, r.body, outputCap)
+		if e.MaxTokens == 0 {
+			r.chosenCap = outputCap
+		}
 		r.setBody(from)
 	}
 	return nil
@@ -185,9 +202,6 @@ func (e *Executor) encodeReady(r *request) error {
 
 func (e *Executor) encodeForModel(r *request) error {
 	t := r.target
-	e.mu.Lock()
-	r.codecs = t.codecs
-	e.mu.Unlock()
 	r.codec, r.sent = r.codecs.single, r.content
 	if r.packed {
 		r.codec = r.codecs.packed
@@ -211,18 +225,21 @@ func (e *Executor) encodeForModel(r *request) error {
 	}
 
 	writeFactor := r.codec.Caching().WriteFactor
+	e.mu.Lock()
+	markup := t.markup
 	if e.Task.Kind == task.Prompt {
-		e.mu.Lock()
-		r.sent.Cap = e.capFor(r, r.estimate, t.Price.most(most, 0, writeFactor))
+		r.sent.Cap = e.capFor(r, t.Price.most(most, 0, writeFactor))
 		r.sent.Cache, r.free = t.cache.on, t.cache.freeTokens(r.packed)
-		e.mu.Unlock()
-		r.outputCap = r.codec.Cap(r.sent)
-		r.capChosen = e.MaxTokens == 0 && r.outputCap == r.sent.Cap
+	}
+	e.mu.Unlock()
+	r.outputCap = r.codec.Cap(r.sent)
+	if e.MaxTokens == 0 && r.outputCap == r.sent.Cap {
+		r.chosenCap = r.outputCap
 	}
 	r.body = r.codec.Encode(r.sent)
 	r.http, r.info = r.codecs.http, r.codecs.info
-	r.info.Input, r.info.Output = r.estimate, r.outputCap*size.choices
-	r.worst = t.Price.most(most, r.info.Output, writeFactor)
+	r.info.Input, r.info.Output = r.estimate, r.outputCap
+	r.worst = markup * t.Price.most(most, r.info.Output, writeFactor)
 	return nil
 }
 
@@ -242,7 +259,13 @@ func (e *Executor) sendable(r *request, call *batch.Call) *send.Call {
 	t := r.target
 	r.call = e.newCall(t, r.http, r.body, r.info)
 	r.call.Cost.Input = max(r.estimate-r.free, 1)
-	r.call.Concurrency, r.call.Fallback = t.concurrency, t.Fallback
+	// The row of a search goes to another target only if its own is unavailable.
+	isElsewhere := !r.isTrial && slices.ContainsFunc(r.requests, func(other *request) bool { return other.isTrial })
+	r.call.Concurrency, r.call.Fallback = t.concurrency, t.Fallback && !r.isTrial || isElsewhere
+	e.mu.Lock()
+	r.returnsRefusals = e.hasSuspect(r) && !t.suspects.limited && r.hint.Refusals < refusalsInARow
+	e.mu.Unlock()
+	r.call.ReturnRefusals = r.returnsRefusals
 	r.call.CanSpareAttempt = call.Attempt == 1 && e.Attempts >= batch.DefaultAttempts
 	if e.hasControl(t) {
 		r.call.Control = func() send.Control { return e.control(r, call) }
@@ -272,4 +295,43 @@ func (q *question) again() []batch.Outcome {
 		outcomes[i] = batch.Outcome{Again: true, Hint: item.Hint}
 	}
 	return outcomes
+}
+
+// capFor returns the cap for a request whose prompt can cost up to inputCost.
+func (e *Executor) capFor(r *request, inputCost float64) int {
+	t, rows := r.target, len(r.items)
+	var outputCap int
+	switch {
+	case e.MaxTokens > 0 && r.packed:
+		return min(rows*(e.MaxTokens+pack.IDTokens)+pack.IDTokens, max(t.ceiling(r.estimate), e.MaxTokens))
+	case e.MaxTokens > 0:
+		return e.MaxTokens
+	case r.isTrial:
+		outputCap = max(min(r.chosenCap, t.quota.capRoom(r.estimate)), leastCap)
+	default:
+		outputCap = t.caps.choose(&t.quota, r.hint, r.packed, rows, r.estimate, t.ceiling(r.estimate))
+	}
+	if t.Price.Output == 0 {
+		return outputCap
+	}
+	affordable := (r.budgetLeft/t.markup - inputCost) / t.Price.Output * perMillion
+	return t.caps.withinBudget(outputCap, affordable, r.hint, r.packed, rows)
+}
+
+// againWith is like again, with a new hint for all the items.
+func (q *question) againWith(h hint) []batch.Outcome {
+	return slices.Repeat([]batch.Outcome{{Again: true, Hint: h.encode()}}, len(q.items))
+}
+
+// written returns the form in which the request is written. A model may give the same invalid answer to the same
+// request every time, so the next is asked in other words, and by chance.
+func (r *request) written() codec.Form {
+	form := r.form
+	if r.hint.Invalid && !r.isTrial {
+		form.FullSchema, form.NoTemperature = true, true
+	}
+	if r.packed && r.target.caps.selfHosted { // A hosted provider would compile and cache a schema for each size.
+		form.PackSize = r.size
+	}
+	return form
 }

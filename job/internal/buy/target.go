@@ -1,6 +1,7 @@
 package buy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/task"
@@ -58,25 +60,14 @@ type target struct {
 	// batched is set while its calls go to its Batch API.
 	batched bool
 
-	codecs *codecs
-	// changes counts the forms that were tried, and valid and invalid the answers under the present one.
-	changes, valid, invalid int
-	// proven is the last form that brought a valid answer.
-	proven provider.Form
-	guess  guess
-	// rejected is the form that was last given up because the server rejected a request in it.
-	rejected *codecs
-
-	quota   quota
-	lengths [2]lengths
-	// firstCap is the cap to give while nothing speaks for another.
-	firstCap    int
-	lastPackCap int
-	// capBinds is set once the cap is found to be charged against a limit that binds. OfferedCap is the highest
-	// cap for a row that calls have been given since they were last recalled.
-	capBinds   bool
-	offeredCap [2]int
-	cache      cache
+	// codecs has those of each form that has been used.
+	codecs   map[codec.Form]*codecs
+	suspects suspects
+	quota    quota
+	caps     capChooser
+	cache    cache
+	// markup is the most by which the provider's own figure for a call's cost has exceeded the prices.
+	markup float64
 
 	answers, refused int
 	controls         int
@@ -90,9 +81,8 @@ type target struct {
 
 // codecs write a target's requests in one form. They never change.
 type codecs struct {
-	form provider.Form
 	// single is for one row or for texts to embed, and packed for several rows. Either may be nil.
-	single, packed *provider.Codec
+	single, packed *codec.Codec
 	// http and info describe all their requests, and sizes the part that these have in common.
 	http  *http.Request
 	info  provider.Call
@@ -102,38 +92,54 @@ type codecs struct {
 // A requestSize is that of a request with no row in it.
 type requestSize struct {
 	bytes, tokens int
-	// choices is the number of answers that it asks for.
-	choices int
 }
 
 func (e *Executor) newTarget(config Target, remembered targetMemory) (*target, error) {
 	t := &target{
 		Target: config, concurrency: send.NewConcurrency(e.Timeout, len(config.Limits) > 0),
-		firstCap: firstCap, proven: remembered.Form, valid: remembered.Valid,
-		lengths: [2]lengths{{samples: remembered.Single}, {samples: remembered.Packed}},
+		codecs: map[codec.Form]*codecs{}, markup: 1,
+		caps: capChooser{
+			closedRow: e.closedOutput(), budgeted: e.Budgeted, reasons: remembered.Reasons,
+			lengths: [2]lengths{{samples: remembered.Single}, {samples: remembered.Packed}},
+		},
 	}
 	t.observe = func(event send.Event) { e.observe(t, event) }
-	t.guess.over = t.valid > 0
 	t.quota.declare(&config)
-	form := remembered.Form
-	if e.Structured != "" && e.Structured != form.Structured {
-		form.Structured, form.Described = e.Structured, false
-		t.valid = 0
+
+	form := &t.suspects.search.form
+	*form = remembered.Form
+	form.Structured = cmp.Or(e.Structured, form.Structured)
+	c, err := e.codecsOf(t, *form)
+	if err != nil || e.Task.Kind != task.Prompt {
+		return t, err
 	}
-	if e.MaxTokens > 0 {
-		form.Context = 0 // It would make the codec lower the user's cap.
-	}
-	var err error
-	if t.codecs, err = e.newCodecs(t, form); err != nil {
-		return nil, err
-	}
-	if e.Task.Kind == task.Prompt {
-		t.cache = newCache(t.codecs.single.Caching(), e.shared[kindOf(e.packs())], e.Left())
-		if t.cache.on {
-			t.concurrency.StartAlone()
-		}
+	t.caps.selfHosted = c.single.SelfHosted()
+	t.cache = newCache(c.single.Caching(), c.sizes[kindOf(e.packs())].tokens, e.Left())
+	if t.cache.on {
+		t.concurrency.StartAlone()
 	}
 	return t, nil
+}
+
+// usual returns the codecs of the target's present form.
+func (t *target) usual() *codecs { return t.codecs[withoutMaxCap(t.suspects.search.form)] }
+
+// withoutMaxCap leaves out the one part of a form that codecs do not depend on.
+func withoutMaxCap(form codec.Form) codec.Form {
+	form.MaxCap = 0
+	return form
+}
+
+// shared estimates the tokens that all the target's requests of a kind have in common, with their schema.
+func (t *target) shared(packed bool) int { return t.usual().sizes[kindOf(packed)].tokens }
+
+// codecsOf returns the codecs that write a target's requests in a form.
+func (e *Executor) codecsOf(t *target, form codec.Form) (c *codecs, err error) {
+	form = withoutMaxCap(form)
+	if t.codecs[form] == nil {
+		t.codecs[form], err = e.newCodecs(t, form)
+	}
+	return t.codecs[form], err
 }
 
 // What is learned about calls for one row is kept apart from what is learned about packs, under these indexes.
@@ -154,25 +160,26 @@ func (e *Executor) groups() bool { return e.packs() || e.Task.Kind == task.Embed
 
 func (e *Executor) packs() bool { return e.Pack > 1 || e.Pack == AutoPack }
 
-func (e *Executor) newCodecs(t *target, form provider.Form) (c *codecs, err error) {
-	c = &codecs{form: form}
+func (e *Executor) newCodecs(t *target, form codec.Form) (c *codecs, err error) {
+	c = new(codecs)
 	asked := e.Task
 	if asked.Kind != task.Prompt && asked.Kind != task.Embedding {
 		return c, nil
 	}
-	settings := provider.Settings{
+	settings := codec.Settings{
 		BaseURL: t.BaseURL, Model: t.Model, System: asked.SystemText(), Temperature: asked.Temperature,
+		Greedy: e.closedOutput() > 0 && !e.WantsVariety,
 		Schema: asked.Schema, Extra: t.Extra, Embed: asked.Kind == task.Embedding, Form: form,
 	}
 	if asked.Kind == task.Prompt {
 		settings.Shared = asked.SharedText()
 	}
-	if c.single, err = t.Provider.Codec(settings); err != nil {
+	if c.single, err = codec.New(t.Provider, settings); err != nil {
 		return nil, err
 	}
 	if e.packs() {
 		settings.System, settings.Shared, settings.Schema = e.packInstructions(), "", schema.Rows(asked.Schema)
-		if c.packed, err = t.Provider.Codec(settings); err != nil {
+		if c.packed, err = codec.New(t.Provider, settings); err != nil {
 			return nil, err
 		}
 	}
@@ -181,12 +188,12 @@ func (e *Executor) newCodecs(t *target, form provider.Form) (c *codecs, err erro
 		return nil, err
 	}
 	c.http = &http.Request{Method: http.MethodPost, URL: address, Header: t.Header}
-	empty := provider.Request{Cap: 1, Texts: []string{""}}
-	for kind, codec := range []*provider.Codec{c.single, c.packed} {
-		if codec != nil {
-			body := codec.Encode(empty)
+	empty := codec.Request{Cap: 1, Texts: []string{""}}
+	for kind, writer := range []*codec.Codec{c.single, c.packed} {
+		if writer != nil {
+			body := writer.Encode(empty)
 			c.info = provider.Inspect(c.http, body)
-			c.sizes[kind] = requestSize{len(body), c.info.Input, max(c.info.Output/max(codec.Cap(empty), 1), 1)}
+			c.sizes[kind] = requestSize{len(body), c.info.Input}
 		}
 	}
 	return c, nil
@@ -195,14 +202,6 @@ func (e *Executor) newCodecs(t *target, form provider.Form) (c *codecs, err erro
 func (e *Executor) packInstructions() string {
 	outline := e.Task.Outline(pack.Columns(e.Task.Columns()))
 	return pack.Instructions(e.Task.SystemText(), outline, e.Task.Answers != nil)
-}
-
-// sharedTokens estimates the start that all requests of a kind have in common.
-func (e *Executor) sharedTokens(packed bool) int {
-	if packed {
-		return len(e.packInstructions()) / bytesPerToken
-	}
-	return (len(e.Task.SystemText()) + len(e.Task.SharedText())) / bytesPerToken
 }
 
 // observe notes what an attempt says about the target.
@@ -280,18 +279,23 @@ func (e *Executor) Status() []TargetStatus {
 		s := TargetStatus{
 			Name: t.Name, Fallback: t.Fallback, Answers: t.answers, Refused: t.refused,
 			Hold: t.quota.hold, Message: e.Secrets.Redact(t.message), Limits: t.quota.limits,
-			Longest: t.lengths[forRow].longest(), Controls: t.controls, ControlCost: t.controlCost,
+			Longest: t.caps.lengths[forRow].longest(), Controls: t.controls, ControlCost: t.controlCost,
 		}
 		s.Concurrency, s.Binds = t.concurrency.Limit()
 		if t.stopped != nil {
 			s.Stopped = t.stopped.Error()
 		}
 		if e.Task.Kind == task.Prompt && e.MaxTokens == 0 && !e.packs() {
-			s.Cap = t.usualCap(false, 1)
-		} else if e.Task.Kind == task.Prompt && !e.packs() {
-			s.Advice, s.Gain = t.adviseCap(e.MaxTokens)
+			s.Cap = min(t.caps.usual(&t.quota, false, 1), t.ceiling(0))
+		} else if e.Task.Kind == task.Prompt && !e.packs() && t.answers > 0 {
+			s.Advice, s.Gain = t.caps.advise(&t.quota, e.MaxTokens)
 		}
 		all[i] = s
 	}
 	return all
+}
+
+// ceiling returns the highest cap that the model and the limits allow beside a prompt.
+func (t *target) ceiling(input int) int {
+	return max(min(MaxCap, cmp.Or(t.suspects.search.form.MaxCap, MaxCap), t.quota.capRoom(input)), leastCap)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/task/schema"
@@ -168,7 +168,7 @@ func (l Layout) Cells(buffer []table.Cell, r batch.Result) ([]table.Cell, error)
 	case l.Embedding:
 		output = table.Cell{Kind: table.Vector, Value: r.Output}
 	case l.Ready:
-		output = table.TextCell(provider.AnswerText(l.input(cells, "url").Value, r.Output))
+		output = table.TextCell(codec.AnswerText(l.input(cells, "url").Value, r.Output))
 	default:
 		output = table.TextCell(r.Output)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/provider/codec"
 )
 
 // readyColumns are the keys of a line in a Batch file.
@@ -32,7 +33,7 @@ func (t *Task) identifyReady(values []string) (identity, former string, err erro
 	}
 	// Spacing is no part of a request.
 	compact := bytes.NewBufferString(values[1] + " ")
-	err = json.Compact(compact, call.WithCap(r.Body, 0))
+	err = json.Compact(compact, codec.WithCap(call, r.Body, 0))
 	former = compact.String()
 	if call.Output == 0 {
 		return former, former, err

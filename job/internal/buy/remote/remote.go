@@ -81,6 +81,8 @@ type runner struct {
 	stopped error
 	// overBudget is set while the next call must wait for a batch to end.
 	overBudget error
+	// heldBack is set while it must wait for what the batches that are out will show.
+	heldBack bool
 	// tinyBatches counts the batches in a row that the budget has kept tiny.
 	tinyBatches int
 	// trialUntil is zero unless only the trial's rows may be sent.

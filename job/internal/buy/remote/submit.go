@@ -76,6 +76,10 @@ func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
 	unsure := slices.DeleteFunc(slices.Clone(r.batches), func(b *tracked) bool { return b.running() || b.Collected })
 	sending := slices.ContainsFunc(unsure, func(b *tracked) bool { return b.draft != nil })
 	room := r.queue.room(r.batches)
+	if r.heldBack && len(r.batches) > 0 {
+		return false, nil
+	}
+	r.heldBack = false
 	if r.stopped != nil || r.overBudget != nil || sending || len(unsure) >= maxValidating || room == 0 {
 		return false, nil
 	}
@@ -119,9 +123,13 @@ func (r *runner) fill(ctx context.Context, b *tracked, tokens int) error {
 		if len(ready) == 0 {
 			break
 		}
-		call, endpoint, err := r.encode(ready)
+		call, endpoint, err := r.encode(ready, b.Requests)
 		if err != nil {
 			return err
+		}
+		if call.Items == 0 {
+			r.heldBack = true
+			break
 		}
 		if call.Rejected != nil {
 			if err := r.Run.Reject(call.Rejected); err != nil {
@@ -161,9 +169,9 @@ func (r *runner) fill(ctx context.Context, b *tracked, tokens int) error {
 }
 
 // encode makes the next call, and returns the endpoint of the batch that it can go into.
-func (r *runner) encode(ready []*batch.Item) (call buy.BatchCall, endpoint string, err error) {
-	call, err = r.Executor.Encode(ready, r.Run.BudgetLeft())
-	if err != nil || call.Rejected != nil {
+func (r *runner) encode(ready []*batch.Item, drafted int) (call buy.BatchCall, endpoint string, err error) {
+	call, err = r.Executor.Encode(ready, r.Run.BudgetLeft(), drafted+len(r.batches))
+	if err != nil || call.Rejected != nil || call.Items == 0 {
 		return call, "", err
 	}
 	endpoint, err = r.Client.Endpoint(call.URL)

@@ -1,10 +1,13 @@
-package provider
+package codec
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // fields is how a codec asks for a structured answer. It is zero if the job has no schema.
@@ -19,6 +22,10 @@ type fields struct {
 // enforced reports whether the server is asked for more than text.
 func (f fields) enforced() bool { return f.way == BySchema || f.way == ByJSON }
 
+func (f fields) sameAs(g fields) bool {
+	return f.way == g.way && f.strict == g.strict && bytes.Equal(f.schema, g.schema)
+}
+
 // chooseFields returns the nearest to the form's way of asking that the API and the schema allow.
 func (c *Codec) chooseFields(form Form) fields {
 	s, api := c.settings, c.format.api()
@@ -31,39 +38,29 @@ func (c *Codec) chooseFields(form Form) fields {
 		form: cmp.Or(form.Schema, c.server.schemaForm, BoundedSchema),
 	}
 	if f.way == BySchema && f.form != OriginalSchema {
-		f.schema, f.strict = closeSchema(original, schemaRules{bounds: f.form == BoundedSchema, requireAll: api == Chat})
+		rules := schemaRules{bounds: f.form == BoundedSchema, requireAll: api == provider.Chat}
+		f.schema, f.strict = closeSchema(original, rules)
+	}
+	if f.strict && f.form == BoundedSchema && form.PackSize > 0 {
+		d := draft{body: f.schema}
+		d.set("properties.rows.minItems", form.PackSize)
+		d.set("properties.rows.maxItems", form.PackSize)
+		f.schema = d.body
 	}
 	if f.way == BySchema && !f.strict {
 		f.form, f.schema = OriginalSchema, json.RawMessage(original.Raw)
 		// Anthropic enforces a schema strictly or not at all.
-		if api == Messages && form.Structured != BySchema {
+		if api == provider.Messages && form.Structured != BySchema {
 			f.way, f.schema = ByPrompt, nil
 		}
 	}
 	// Anthropic has no JSON mode, and OpenAI's gives only objects.
-	if f.way == ByJSON && (api == Messages || api == Chat && !describesObject(original)) {
+	if f.way == ByJSON && (api == provider.Messages || api == provider.Chat && !describesObject(original)) {
 		f.way = ByPrompt
 	}
-	if f.way != BySchema || form.Described {
-		f.description = "Reply with JSON and nothing else. Give one value that fits the following JSON Schema, " +
-			"not the schema itself.\n" + original.Raw
+	// Most servers turn a schema into a grammar, and the model never learns what it is asked for.
+	if f.way != BySchema || !c.showsSchema {
+		f.description = describe(original, form.FullSchema || f.way != BySchema)
 	}
 	return f
-}
-
-// Describe returns the form to try after an answer that ignored the schema, and a clause that tells the user.
-// The first step only adds the fields to the prompt, so a server that does enforce the schema goes on doing so.
-func (c *Codec) Describe() (next Form, note string, ok bool) {
-	next = c.settings.Form
-	switch {
-	case c.fields.way != BySchema:
-		return next, "", false
-	case !next.Described:
-		next.Described = true
-		return next, "the model ignored the schema, so the prompt now describes the fields too", true
-	case next.Structured == BySchema:
-		return next, "", false
-	}
-	next.Structured = ByJSON
-	return next, "the model ignored the schema, so the fields are now asked for as plain JSON", true
 }

@@ -1,16 +1,18 @@
-package provider
+package codec
 
 import (
 	"encoding/base64"
 	"encoding/json"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // messagesFormat is Anthropic's Messages API.
 type messagesFormat struct{}
 
-func (messagesFormat) api() API { return Messages }
+func (messagesFormat) api() provider.API { return provider.Messages }
 
 func (messagesFormat) path(string) string { return "/messages" }
 
@@ -37,9 +39,9 @@ func (messagesFormat) appendContent(c *Codec, body []byte, r Request) []byte {
 	return c.appendBlocks(body, r, appendMessagesMedium)
 }
 
-func appendMessagesMedium(body []byte, m Medium) []byte {
+func appendMessagesMedium(body []byte, m provider.Medium) []byte {
 	kind := "image"
-	if m.MIME == MIMEPDF {
+	if m.MIME == provider.MIMEPDF {
 		kind = "document"
 	}
 	body = append(body, `{"type":"`+kind+`","source":{"type":"base64","media_type":"`+m.MIME+`","data":"`...)
@@ -49,7 +51,7 @@ func appendMessagesMedium(body []byte, m Medium) []byte {
 
 func messagesAnswer(root gjson.Result) Answer {
 	content := root.Get("content")
-	a := Answer{Text: join(content, `#(type=="text")#.text`)}
+	a := Answer{Text: join(content, `#(type=="text")#.text`), Thoughts: join(content, `#(type=="thinking")#.thinking`)}
 	if a.Text == "" {
 		a.Text = list(content.Get(`#(type=="tool_use")#`))
 	}

@@ -1,4 +1,4 @@
-package provider
+package codec
 
 import (
 	"crypto/sha256"
@@ -59,13 +59,15 @@ var newOpenAIModel = regexp.MustCompile(`(?i)^gpt-(5\.([6-9]|\d\d)|[6-9]|[12]\d)
 
 func (c *Codec) cacheRules() cacheRules {
 	model := c.settings.Model
-	rules := c.server.cache
+	rules, viaOpenRouter := c.server.cache, c.call.Provider.Name == "openrouter"
 	switch {
 	case c.settings.Embed:
 		rules = cacheRules{}
-	case (c.provider == openAI || c.provider == azure) && newOpenAIModel.MatchString(model):
+	case (c.provider.Name == "openai" || c.provider.Name == "azure") && newOpenAIModel.MatchString(model):
 		rules = newOpenAICache
-	case c.server == openRouter && strings.HasPrefix(model, "anthropic/"):
+	case viaOpenRouter && newOpenAIModel.MatchString(strings.TrimPrefix(model, "openai/")):
+		rules = cacheRules{Caching: newOpenAICache.Caching}
+	case viaOpenRouter && strings.HasPrefix(model, "anthropic/"):
 		rules = anthropicCache
 	}
 	if c.settings.Form.NoCacheFields {
@@ -75,7 +77,7 @@ func (c *Codec) cacheRules() cacheRules {
 		rules.marks = noMarks
 	}
 	rules.WriteFactor = max(rules.WriteFactor, 1)
-	rules.FreeReads = rules.MinTokens > 0 && c.Call().freeCacheReads()
+	rules.FreeReads = rules.MinTokens > 0 && c.Call().FreeCacheReads()
 	return rules
 }
 
@@ -86,11 +88,4 @@ func (c *Codec) Caching() Caching { return c.cache.Caching }
 func (c *Codec) cacheKey() string {
 	sum := sha256.Sum256([]byte(c.system + c.shared + string(c.fields.schema)))
 	return "sluice-" + hex.EncodeToString(sum[:8])
-}
-
-// freeCacheReads reports whether prompt tokens that are read from the cache use no quota.
-// On Anthropic's old models they do.
-func (c Call) freeCacheReads() bool {
-	old := strings.HasPrefix(c.Model, "claude-3-") && !strings.HasPrefix(c.Model, "claude-3-7-")
-	return c.Provider.cacheIsFree && !old
 }

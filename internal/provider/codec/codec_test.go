@@ -1,4 +1,4 @@
-package provider
+package codec
 
 import (
 	"bytes"
@@ -6,11 +6,14 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
-func codecFor(t testing.TB, p *Provider, s Settings) *Codec {
+func codecFor(t testing.TB, p *provider.Provider, s Settings) *Codec {
 	t.Helper()
 	if s.Model == "" {
 		s.Model = "m"
@@ -18,7 +21,7 @@ func codecFor(t testing.TB, p *Provider, s Settings) *Codec {
 	if s.BaseURL == "" && p == azure {
 		s.BaseURL = "https://r.openai.azure.com/"
 	}
-	c, err := p.Codec(s)
+	c, err := New(p, s)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,15 +56,15 @@ func TestEveryProviderRecognisesItsOwnRequests(t *testing.T) {
 		"fireworks":  "https://api.fireworks.ai/inference/v1/chat/completions",
 		"ollama":     "http://localhost:11434/v1/chat/completions",
 	}
-	for _, p := range All() {
+	for _, p := range provider.All() {
 		c := codecFor(t, p, Settings{Shared: "1234"})
 		if c.URL != urls[p.Name] {
 			t.Errorf("%s: got %s", p.Name, c.URL)
 		}
 		r := post(t, c.URL, p.Header(testKey))
 		want := c.Call()
-		want.Account, want.Input, want.Output = NewAccount(r.URL, testKey), 6, 64
-		if got := Inspect(r, c.Encode(Request{Text: "5678", Cap: 64})); got != want || got.Provider != p {
+		want.Account, want.Input, want.Output = provider.NewAccount(r.URL, testKey), 6, 64
+		if got := provider.Inspect(r, c.Encode(Request{Text: "5678", Cap: 64})); got != want || got.Provider != p {
 			t.Errorf("%s: got %+v, want %+v", p.Name, got, want)
 		}
 		if p.Owns(r.URL.Host) == p.Local || p.Owns("x"+r.URL.Hostname()+".example") {
@@ -76,7 +79,7 @@ func TestBodies(t *testing.T) {
 	full := Settings{System: "s", Shared: "é", Temperature: new(0.0), Schema: []byte(" " + yesOrNo)}
 	const user = `{"role":"user","content":"é\n\""}`
 	for _, tt := range []struct {
-		p    *Provider
+		p    *provider.Provider
 		s    Settings
 		want string
 	}{
@@ -113,7 +116,7 @@ func TestOnlyWhatRowsShareIsMarkedForTheCache(t *testing.T) {
 	newModel := Settings{Model: "gpt-5.6-mini", System: "s", Shared: "u"}
 	cached := Request{Text: "row", Cache: true}
 	for _, tt := range []struct {
-		p    *Provider
+		p    *provider.Provider
 		s    Settings
 		r    Request
 		want string
@@ -141,7 +144,7 @@ func TestOnlyWhatRowsShareIsMarkedForTheCache(t *testing.T) {
 
 func TestCaching(t *testing.T) {
 	for _, tt := range []struct {
-		p         *Provider
+		p         *provider.Provider
 		model     string
 		factor    float64
 		freeReads bool
@@ -150,6 +153,7 @@ func TestCaching(t *testing.T) {
 		{anthropic, "claude-3-5-haiku", 1.25, false},
 		{openAI, "gpt-5.5", 1, false},
 		{openAI, "gpt-6", 1.25, false},
+		{openRouter, "openai/gpt-5.6", 1.25, false},
 		{groq, "openai/gpt-oss-20b", 1, true},
 	} {
 		got := codecFor(t, tt.p, Settings{Model: tt.model}).Caching()
@@ -160,9 +164,9 @@ func TestCaching(t *testing.T) {
 }
 
 func TestRequestsForEmbeddings(t *testing.T) {
-	const geminiPart = `{"model":"models/m","taskType":"T","content":{"parts":[{"text":`
+	const geminiPart = `{"model":"models/m","taskType":"T","outputDimensionality":8,"content":{"parts":[{"text":`
 	for _, tt := range []struct {
-		p         *Provider
+		p         *provider.Provider
 		s         Settings
 		url, want string
 	}{
@@ -171,8 +175,13 @@ func TestRequestsForEmbeddings(t *testing.T) {
 			`{"model":"m","input":["q: a","q: b"],"encoding_format":"base64","dimensions":8}`,
 		},
 		{
-			gemini, Settings{Extra: []byte(`{"taskType": "T"}`)}, gemini.BaseURL + "/v1beta/models/m:batchEmbedContents",
+			gemini, Settings{Extra: []byte(`{"taskType": "T","dimensions":8}`)},
+			gemini.BaseURL + "/v1beta/models/m:batchEmbedContents",
 			`{"requests":[` + geminiPart + `"q: a"}]}},` + geminiPart + `"q: b"}]}}]}`,
+		},
+		{
+			mistral, Settings{Extra: []byte(`{"output_dtype":"int8"}`)}, "https://api.mistral.ai/v1/embeddings",
+			`{"model":"m","input":["q: a","q: b"],"output_dtype":"int8"}`,
 		},
 		{
 			ollama, Settings{BaseURL: "0.0.0.0"}, "http://localhost:11434/api/embed",
@@ -187,12 +196,12 @@ func TestRequestsForEmbeddings(t *testing.T) {
 		c := codecFor(t, tt.p, tt.s)
 		body := c.Encode(Request{Texts: []string{"a", "b"}, Cap: 9})
 		checkBody(t, body, "@this", tt.want)
-		call := Inspect(post(t, c.URL, nil), body)
+		call := provider.Inspect(post(t, c.URL, nil), body)
 		if c.URL != tt.url || !call.API.Embeds() || call.Model != "m" || call.Input != 2 {
 			t.Errorf("%s is read as %+v", c.URL, call)
 		}
 	}
-	if _, err := anthropic.Codec(Settings{Model: "m", Embed: true}); err == nil {
+	if _, err := New(anthropic, Settings{Model: "m", Embed: true}); err == nil {
 		t.Error("Anthropic is taken to have embeddings")
 	}
 }
@@ -214,50 +223,55 @@ func TestBadSettings(t *testing.T) {
 		"extra request fields":  {Model: "m", Extra: json.RawMessage(`[]`)},
 		`"stream"`:              {Model: "m", Extra: json.RawMessage(`{"stream":true}`)},
 	} {
-		_, err := azure.Codec(s)
+		_, err := New(azure, s)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
 }
 
-func TestBatchURL(t *testing.T) {
+func TestWithCap(t *testing.T) {
 	for _, tt := range []struct {
-		p                  *Provider
-		base, target, want string
+		api        provider.API
+		n          int
+		body, want string
 	}{
-		{groq, "", "/v1/chat/completions", "https://api.groq.com/openai/v1/chat/completions"},
-		{groq, "http://h/openai/v1/", "/v1/embeddings", "http://h/openai/v1/embeddings"},
-		{openAI, "http://h/a/v1?b=c", "/v1/responses", "http://h/a/v1/responses?b=c"},
-		{azure, "http://h", "/chat/completions", "http://h/openai/v1/chat/completions"},
-		{anthropic, "", "/v1/messages", "https://api.anthropic.com/v1/messages"},
-		{gemini, "", "/v1/chat/completions", ""},
-		{openAI, "", "https://elsewhere.example/v1/embeddings", ""},
-		{openAI, "", "//elsewhere.example", ""},
-		{openAI, "", "/v1/../admin", ""},
+		{provider.Chat, 7, `{"a":1}`, `{"a":1,"max_completion_tokens":7}`},
+		{provider.Chat, 7, `{"max_tokens":1,"a":1}`, `{"a":1,"max_tokens":7}`},
+		{provider.Chat, 0, `{"max_tokens":1,"a":1,"max_completion_tokens":2}`, `{"a":1}`},
+		{provider.Responses, 7, `{"max_output_tokens":1}`, `{"max_output_tokens":7}`},
+		{provider.Embeddings, 7, `{"a":1}`, `{"a":1}`},
 	} {
-		if got, err := tt.p.BatchURL(tt.base, tt.target); got != tt.want || (err != nil) != (tt.want == "") {
-			t.Errorf("%s %q %q: got %q, %v", tt.p.Name, tt.base, tt.target, got, err)
+		body := []byte(tt.body)
+		got := WithCap(callTo(tt.api), body, tt.n)
+		if string(got) != tt.want || string(body) != tt.body {
+			t.Errorf("%v: got %s and left %s", tt, got, body)
 		}
 	}
 }
 
-func TestWithCap(t *testing.T) {
-	for _, tt := range []struct {
-		api        API
-		n          int
-		body, want string
-	}{
-		{Chat, 7, `{"a":1}`, `{"a":1,"max_completion_tokens":7}`},
-		{Chat, 7, `{"max_tokens":1,"a":1}`, `{"a":1,"max_tokens":7}`},
-		{Chat, 0, `{"max_tokens":1,"a":1,"max_completion_tokens":2}`, `{"a":1}`},
-		{Responses, 7, `{"max_output_tokens":1}`, `{"max_output_tokens":7}`},
-		{Embeddings, 7, `{"a":1}`, `{"a":1}`},
-	} {
-		body := []byte(tt.body)
-		got := callTo("groq", tt.api).WithCap(body, tt.n)
-		if string(got) != tt.want || string(body) != tt.body {
-			t.Errorf("%v: got %s and left %s", tt, got, body)
+func FuzzEncode(f *testing.F) {
+	f.Add("a \"prompt\"\x00", "system", `{"top_p":1,"response_format":{"x.y":null}}`, pydantic)
+	f.Fuzz(func(t *testing.T, prompt, system, extra, schema string) {
+		for _, p := range []*provider.Provider{groq, anthropic, gemini} {
+			c, err := New(p, Settings{Model: "m", System: system, Extra: []byte(extra), Schema: []byte(schema)})
+			if err != nil {
+				return
+			}
+			body := c.Encode(Request{Text: prompt, Cap: 5})
+			got := gjson.GetBytes(body, `[messages.#(role=="user").content,contents.0.parts.0.text].0`).Str
+			if !json.Valid(body) || utf8.ValidString(prompt) && got != prompt {
+				t.Fatalf("got %s", body)
+			}
 		}
+	})
+}
+
+func BenchmarkEncode(b *testing.B) {
+	c := codecFor(b, anthropic, Settings{System: "Be brief.", Shared: strings.Repeat("An instruction.\n", 100)})
+	r := Request{Text: strings.Repeat("A row's text. ", 10), Cap: 100, Cache: true}
+	b.ReportAllocs()
+	for b.Loop() {
+		c.Encode(r)
 	}
 }

@@ -1,18 +1,20 @@
-package provider
+package codec
 
 import (
 	"encoding/base64"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // geminiFormat is Google's generateContent.
 type geminiFormat struct{}
 
-func (geminiFormat) api() API { return Gemini }
+func (geminiFormat) api() provider.API { return provider.Gemini }
 
-func (geminiFormat) path(model string) string { return "/" + geminiModel(model) + geminiPlain }
+func (geminiFormat) path(model string) string { return "/" + geminiModel(model) + ":generateContent" }
 
 // geminiModel returns the full name of a model, which people write with or without its prefix.
 func geminiModel(name string) string { return "models/" + strings.TrimPrefix(name, "models/") }
@@ -54,9 +56,11 @@ func (geminiFormat) appendContent(c *Codec, body []byte, r Request) []byte {
 func geminiAnswer(root gjson.Result) Answer {
 	candidate := root.Get("candidates.0")
 	parts := candidate.Get("content.parts")
-	var text strings.Builder
+	var text, thoughts strings.Builder
 	for part := range parts.Values() {
-		if !part.Get("thought").Bool() {
+		if part.Get("thought").Bool() {
+			thoughts.WriteString(part.Get("text").Str)
+		} else {
 			text.WriteString(part.Get("text").Str)
 		}
 	}
@@ -64,6 +68,7 @@ func geminiAnswer(root gjson.Result) Answer {
 	if a.Text == "" {
 		a.Text = list(parts.Get("#.functionCall"))
 	}
+	a.Thoughts, a.Logprobs = thoughts.String(), object(candidate.Get("logprobsResult"))
 	a.end(candidate.Get("finishReason").Str)
 	return a
 }

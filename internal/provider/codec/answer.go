@@ -1,14 +1,15 @@
-package provider
+package codec
 
 import (
 	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // An Answer is the content of a successful reply.
@@ -21,10 +22,8 @@ type Answer struct {
 	// reply's indexes are exactly 0 to n-1 and all its vectors have one length.
 	Vectors [][]byte
 
-	// Usage is what is billed: unlike [Reply.Usage], it includes cached tokens. It is zero if unknown.
-	Usage sluice.Usage
-	// Cached and CacheWrites are the parts of Usage.Input that were read from and written to the cache.
-	Cached, CacheWrites int
+	// Thoughts is the reasoning that the reply shows, and Logprobs the JSON of its tokens' probabilities.
+	Thoughts, Logprobs string
 
 	// CutOff is set if the answer ended at the output cap.
 	CutOff bool
@@ -38,63 +37,52 @@ type Answer struct {
 	byOllama bool
 }
 
-// Answer reads the body of a reply that [Call.Read] classed as [Answered].
-func (c Call) Answer(body []byte) Answer {
+// Read reads the body of a reply that [provider.Call.Read] classed as answered.
+func Read(call provider.Call, body []byte) Answer {
 	root := gjson.ParseBytes(body)
-	a := c.answer(root)
+	a := readAnswer(call, root)
 	switch {
-	case c.API == Unrecognised:
+	case call.API == provider.Unrecognised:
 		a.Text = string(body)
-	case c.API.Embeds():
-		a.Text = embeddingsText(c.API, root)
+	case call.API.Embeds():
+		a.Text = embeddingsText(call.API, root)
 	default:
 		a.dropThoughts(thoughtTags[:1])
 	}
 	return a
 }
 
-// Answer is [Call.Answer] for the reply to r. Knowing the prompt, it can tell more kinds of thoughts from
-// text that was asked for. Embeddings come only as vectors, and only if there is one for each text.
-func (c *Codec) Answer(r Request, body []byte) Answer {
+// Read is [Read] for the reply to r. Knowing the prompt, it can tell more kinds of thoughts from text that was
+// asked for. Embeddings come only as vectors, and only if there is one for each text.
+func (c *Codec) Read(r Request, body []byte) Answer {
 	if !c.settings.Embed {
-		a := c.Call().answer(gjson.ParseBytes(body))
+		a := readAnswer(c.call, gjson.ParseBytes(body))
 		a.dropThoughts(thoughtTags, c.system, c.shared, r.Text)
 		return a
 	}
-	a := c.Call().answer(gjson.Parse(view(body)))
+	// A reply may have many megabytes of vectors, and none of its text is kept, so it is not copied.
+	a := readAnswer(c.call, gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))))
 	if len(a.Vectors) != len(r.Texts) {
 		a.Vectors = nil
 	}
 	return a
 }
 
-func (c Call) answer(root gjson.Result) Answer {
+func readAnswer(c provider.Call, root gjson.Result) Answer {
 	var a Answer
 	switch c.API {
-	case Chat:
+	case provider.Chat:
 		a = chatAnswer(root)
-	case Responses:
+	case provider.Responses:
 		a = responsesAnswer(root)
-	case Messages:
+	case provider.Messages:
 		a = messagesAnswer(root)
-	case Gemini:
+	case provider.Gemini:
 		a = geminiAnswer(root)
-	case Embeddings, GeminiEmbeddings, OllamaEmbeddings:
+	case provider.Embeddings, provider.GeminiEmbeddings, provider.OllamaEmbeddings:
 		a.Vectors = packVectors(embeddingsOf(c.API, root))
 	}
-	var used counts
-	switch {
-	case c.API.isGoogles():
-		used.read(root.Get("usageMetadata"))
-	case c.API == OllamaEmbeddings:
-		used.readFigure(&used.input, root.Get("prompt_eval_count"))
-	default:
-		used.read(root.Get("usage"))
-	}
-	a.Usage = used.billed(c.API)
-	a.Cached = min(used.cacheReads(), a.Usage.Input)
-	a.CacheWrites = min(used.cacheWrites(), a.Usage.Input-a.Cached)
-	a.Refusal, a.Unfinished = c.tidy(a.Refusal), c.tidy(a.Unfinished)
+	a.Refusal, a.Unfinished = c.Tidy(a.Refusal), c.Tidy(a.Unfinished)
 	return a
 }
 
@@ -134,8 +122,19 @@ func list(v gjson.Result) string {
 	return v.Raw
 }
 
+// object returns an object as JSON, or "" for any other value.
+func object(v gjson.Result) string {
+	if !v.IsObject() {
+		return ""
+	}
+	return v.Raw
+}
+
+// isEmpty reports whether an array or object has no members.
+func isEmpty(v gjson.Result) bool { return len(strings.TrimSpace(v.Raw[1:])) <= 1 }
+
 // AnswerText returns the answer in a whole reply to a request for path, such as "/v1/chat/completions".
 func AnswerText(path, reply string) string {
-	api := Recognise(&http.Request{Method: http.MethodPost, URL: &url.URL{Path: path}})
-	return Call{Provider: generic, API: api}.Answer([]byte(reply)).Text
+	api := provider.Recognise(&http.Request{Method: http.MethodPost, URL: &url.URL{Path: path}})
+	return Read(provider.Call{API: api}, []byte(reply)).Text
 }

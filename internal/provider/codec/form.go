@@ -1,4 +1,4 @@
-package provider
+package codec
 
 // Structured is a way of asking for an answer that has fields.
 type Structured string
@@ -25,18 +25,17 @@ const (
 type Form struct {
 	Structured Structured `json:"structured,omitzero"`
 	Schema     SchemaForm `json:"schema,omitzero"`
-	// Described adds the fields to the prompt even though a schema is sent.
-	Described bool `json:"described,omitzero"`
 
+	// FullSchema adds the JSON Schema to an outline of the fields in the prompt.
+	FullSchema bool `json:"full_schema,omitzero"`
+	// PackSize, if set, makes the schema of a pack insist on that many rows. A small model ends the list early.
+	PackSize int `json:"-"`
+	// NoTemperature leaves out the temperature that [Settings.Greedy] would send.
+	NoTemperature bool `json:"no_temperature,omitzero"`
 	// CapName is the field of a chat request that holds the output cap, if it is not the provider's usual one.
 	CapName string `json:"cap_name,omitzero"`
 	// MaxCap is the largest cap that the model takes, or 0 if that is unknown. The caller keeps within it.
 	MaxCap int `json:"max_cap,omitzero"`
-	// Context is the number of tokens that the prompt and the cap together must fit, or 0 if the server
-	// has not insisted on one. [Codec.Encode] lowers the cap of a long prompt to fit it.
-	Context int `json:"context,omitzero"`
-	// Density is the most tokens that the server has counted for 1,000 bytes of a prompt.
-	Density int `json:"density,omitzero"`
 
 	// NoCacheFields leaves out the fields that steer the provider's cache.
 	NoCacheFields bool `json:"no_cache_fields,omitzero"`

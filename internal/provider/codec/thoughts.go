@@ -1,4 +1,4 @@
-package provider
+package codec
 
 import (
 	"regexp"
@@ -37,9 +37,11 @@ var (
 func (a *Answer) dropThoughts(tags []tagPair, prompt ...string) {
 	if harmonyStart.MatchString(a.Text) {
 		final := harmonyFinal.FindStringSubmatch(a.Text)
-		a.Text, a.OnlyThoughts = "", final == nil
-		if final != nil {
-			a.Text = final[1]
+		a.OnlyThoughts = final == nil
+		if final == nil {
+			a.splitThoughts(a.Text, "")
+		} else {
+			a.splitThoughts(strings.TrimSuffix(a.Text, final[0]), final[1])
 		}
 		return
 	}
@@ -49,15 +51,21 @@ func (a *Answer) dropThoughts(tags []tagPair, prompt ...string) {
 		if !opened && tag == thoughtTags[0] {
 			answer, found := afterUnopened(a.Text, tag)
 			if found && !slices.ContainsFunc(prompt, names) {
-				a.Text = answer
+				thoughts := strings.TrimSpace(strings.TrimSuffix(a.Text, answer))
+				a.splitThoughts(strings.TrimSuffix(thoughts, tag.close), answer)
 			}
 		}
 		if !opened || tag != thoughtTags[0] && slices.ContainsFunc(prompt, names) {
 			continue
 		}
-		_, answer, closed := strings.Cut(rest, tag.close)
-		a.Text, a.OnlyThoughts = trimStart(answer), !closed
+		thoughts, answer, closed := strings.Cut(rest, tag.close)
+		a.splitThoughts(thoughts, trimStart(answer))
+		a.OnlyThoughts = !closed
 	}
+}
+
+func (a *Answer) splitThoughts(thoughts, text string) {
+	a.Thoughts, a.Text = paragraphs(a.Thoughts, strings.TrimSpace(thoughts)), text
 }
 
 // afterUnopened returns what follows thoughts that have only a closing tag. Some chat templates end in the opening

@@ -1,15 +1,18 @@
-package provider
+package codec
 
 import (
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/json"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // embedLimits are the most texts and tokens that one call may hold.
@@ -25,17 +28,30 @@ func (c *Codec) EmbedLimits() (texts, tokens int) {
 	return limits.texts, limits.tokens
 }
 
+// VectorBytes returns the size of the vectors that the extra fields ask for, or 0 if they do not say.
+func (c *Codec) VectorBytes() int {
+	return float32Size * int(gjson.GetBytes(c.settings.Extra, "[dimensions,outputDimensionality].0").Int())
+}
+
+// asksForBase64 reports whether vectors are asked for as bytes. Those do not show their type, so they are known to
+// be float32 only if no extra field could have chosen another.
+func (c *Codec) asksForBase64() bool {
+	extra := gjson.ParseBytes(c.settings.Extra).Map()
+	delete(extra, "dimensions")
+	return c.format.api() == provider.Embeddings && !c.settings.Form.NoBase64 && len(extra) == 0
+}
+
 // embeddingsFormat is OpenAI's API for embeddings.
 type embeddingsFormat struct{}
 
-func (embeddingsFormat) api() API { return Embeddings }
+func (embeddingsFormat) api() provider.API { return provider.Embeddings }
 
 func (embeddingsFormat) path(string) string { return "/embeddings" }
 
 func (embeddingsFormat) draft(c *Codec, d *draft, _ bool) (contentAt, capAt string) {
 	d.set("model", c.settings.Model)
 	d.set("input", "")
-	if !c.settings.Form.NoBase64 {
+	if c.asksForBase64() {
 		d.set("encoding_format", "base64") // a quarter of the size, and exact
 	}
 	d.merge("", c.settings.Extra)
@@ -53,10 +69,10 @@ func (embeddingsFormat) appendContent(c *Codec, body []byte, r Request) []byte {
 // geminiEmbeddingsFormat is Google's batchEmbedContents, in which each text has a request of its own.
 type geminiEmbeddingsFormat struct{}
 
-func (geminiEmbeddingsFormat) api() API { return GeminiEmbeddings }
+func (geminiEmbeddingsFormat) api() provider.API { return provider.GeminiEmbeddings }
 
 func (geminiEmbeddingsFormat) path(model string) string {
-	return "/" + geminiModel(model) + geminiEmbedMany
+	return "/" + geminiModel(model) + ":batchEmbedContents"
 }
 
 func (geminiEmbeddingsFormat) draft(_ *Codec, d *draft, _ bool) (contentAt, capAt string) {
@@ -68,6 +84,10 @@ func (geminiEmbeddingsFormat) appendContent(c *Codec, body []byte, r Request) []
 	var common draft
 	common.set("model", geminiModel(c.settings.Model))
 	common.merge("", c.settings.Extra)
+	if n := gjson.GetBytes(common.body, "dimensions"); n.Exists() {
+		common.set("dimensions", nil)
+		common.set("outputDimensionality", json.RawMessage(n.Raw))
+	}
 	start := gjson.GetBytes(common.body, "@ugly").Raw
 	start = strings.TrimSuffix(start, "}") + `,"content":{"parts":[{"text":`
 
@@ -81,11 +101,11 @@ func (geminiEmbeddingsFormat) appendContent(c *Codec, body []byte, r Request) []
 
 // embeddingsOf returns the vectors of a reply as they were written, in the order of their texts. It returns
 // nil unless the indexes are exactly 0 to n-1, since a vector must never go to another text.
-func embeddingsOf(api API, root gjson.Result) []gjson.Result {
-	if api == OllamaEmbeddings {
+func embeddingsOf(api provider.API, root gjson.Result) []gjson.Result {
+	if api == provider.OllamaEmbeddings {
 		return root.Get("embeddings").Array()
 	}
-	if api == GeminiEmbeddings {
+	if api == provider.GeminiEmbeddings {
 		if one := root.Get("embedding.values"); one.Exists() {
 			return []gjson.Result{one}
 		}
@@ -115,7 +135,7 @@ func embeddingsOf(api API, root gjson.Result) []gjson.Result {
 }
 
 // embeddingsText returns a reply's one vector as JSON, or several as an array in the order of their indexes.
-func embeddingsText(api API, root gjson.Result) string {
+func embeddingsText(api provider.API, root gjson.Result) string {
 	vectors := embeddingsOf(api, root)
 	if vectors == nil {
 		vectors = root.Get("data.#.embedding").Array()
@@ -146,7 +166,8 @@ func packVectors(vectors []gjson.Result) [][]byte {
 	return packed
 }
 
-// packVector reads base64 or an array of numbers. It returns nil for anything but finite numbers.
+// packVector reads base64 or an array of numbers. It returns nil for anything but finite numbers, and for
+// nothing but zeros, which an overloaded server may give.
 func packVector(vector gjson.Result, sizeHint int) []byte {
 	data := make([]byte, 0, sizeHint)
 	switch {
@@ -165,11 +186,16 @@ func packVector(vector gjson.Result, sizeHint int) []byte {
 			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(x)))
 		}
 	}
+	allZero := true
 	for number := range slices.Chunk(data, float32Size) {
 		x := float64(math.Float32frombits(binary.LittleEndian.Uint32(number)))
 		if math.IsNaN(x) || math.IsInf(x, 0) {
 			return nil
 		}
+		allZero = allZero && x == 0
+	}
+	if allZero {
+		return nil
 	}
 	return data
 }

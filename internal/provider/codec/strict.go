@@ -1,4 +1,4 @@
-package provider
+package codec
 
 import (
 	"encoding/json"

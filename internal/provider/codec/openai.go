@@ -1,4 +1,4 @@
-package provider
+package codec
 
 import (
 	"cmp"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // The two names of a chat request's output cap.
@@ -18,9 +20,9 @@ const (
 // chatFormat is OpenAI's chat completions, which most other servers copy.
 type chatFormat struct{}
 
-func (chatFormat) api() API { return Chat }
+func (chatFormat) api() provider.API { return provider.Chat }
 
-func (chatFormat) path(string) string { return chatPath }
+func (chatFormat) path(string) string { return "/chat/completions" }
 
 func (chatFormat) draft(c *Codec, d *draft, cache bool) (contentAt, capAt string) {
 	s := c.settings
@@ -56,18 +58,18 @@ func (chatFormat) draft(c *Codec, d *draft, cache bool) (contentAt, capAt string
 	return user + ".content", c.capName()
 }
 
-func (c *Codec) capName() string { return cmp.Or(c.settings.Form.CapName, c.server.capField) }
+func (c *Codec) capName() string { return cmp.Or(c.settings.Form.CapName, c.server.capName()) }
 
 func (chatFormat) appendContent(c *Codec, body []byte, r Request) []byte {
 	return c.appendBlocks(body, r, c.appendChatMedium)
 }
 
-func (c *Codec) appendChatMedium(body []byte, m Medium) []byte {
+func (c *Codec) appendChatMedium(body []byte, m provider.Medium) []byte {
 	start, end := `{"type":"image_url","image_url":{"url":`, `}}`
 	switch {
-	case m.MIME == MIMEPDF && c.server.media.documentURLs:
+	case m.MIME == provider.MIMEPDF && c.server.media.documentURLs:
 		start, end = `{"type":"document_url","document_url":`, `}`
-	case m.MIME == MIMEPDF:
+	case m.MIME == provider.MIMEPDF:
 		// Only the file's content decides an answer, so its name is not sent.
 		start = `{"type":"file","file":{"filename":"document.pdf","file_data":`
 	}
@@ -87,6 +89,8 @@ func chatAnswer(root gjson.Result) Answer {
 	if a.Text == "" {
 		a.Text = cmp.Or(choice.Get("text").Str, list(message.Get("tool_calls")))
 	}
+	a.Thoughts = cmp.Or(message.Get("reasoning_content").Str, message.Get("reasoning").Str)
+	a.Logprobs = object(choice.Get("logprobs"))
 	a.end(choice.Get("finish_reason").Str)
 	a.byOllama = root.Get("system_fingerprint").Str == "fp_ollama"
 	return a

@@ -1,17 +1,18 @@
-package provider
+// Package codec writes the requests of a job in each provider's format, and reads their answers.
+package codec
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
 	"path"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/provider"
 )
 
 // Settings are what all the requests of a job have in common.
@@ -22,6 +23,9 @@ type Settings struct {
 	// Shared is the start of the user's message, which is the same in every request.
 	Shared      string
 	Temperature *float64 // nil leaves it out
+	// Greedy asks a self-hosted server for the temperature 0 if none is given. Their defaults are meant for chat,
+	// and make a small model pick a wrong label far more often.
+	Greedy bool
 	// Schema is a JSON Schema for the answer, or nil. What is sent is a copy that the provider accepts.
 	Schema json.RawMessage
 	// Extra is a JSON object that is merged into the body, or nil. A null removes a field, and an output cap
@@ -35,7 +39,7 @@ type Settings struct {
 // A Request is what sets one call apart from the others of its job.
 type Request struct {
 	Text  string // follows [Settings.Shared]
-	Media []Medium
+	Media []provider.Medium
 	Cap   int // the output cap; 0 leaves it out
 	// Cache marks the system prompt and the shared text for the provider's cache. Without it, no write to
 	// the cache is paid for.
@@ -48,8 +52,14 @@ type Request struct {
 type Codec struct {
 	URL string // where to POST the requests; it holds no key
 
-	provider *Provider
-	server   *Provider // the same, or generic for a server that only copies OpenAI's format
+	// provider is the one that the user named. Call has the one at the address, which may only copy its format.
+	provider *provider.Provider
+	call     provider.Call
+	server   server
+	// showsSchema is set if the model gets to see the schema that the server enforces.
+	showsSchema      bool
+	choseTemperature bool
+
 	settings Settings
 	format   format
 	fields   fields
@@ -59,12 +69,12 @@ type Codec struct {
 	fixedCap int
 	frames   map[frameKey]frame
 
-	longestRead atomic.Int64 // the most tokens that Ollama has read of one prompt
+	longestRead atomic.Int64 // It is the most tokens that Ollama has read of one prompt.
 }
 
 // A format writes the requests of one API.
 type format interface {
-	api() API
+	api() provider.API
 	// path returns the endpoint below the provider's root.
 	path(model string) string
 	// draft writes all of a request but its content and its cap, and returns where those two belong.
@@ -73,50 +83,42 @@ type format interface {
 	appendContent(c *Codec, body []byte, r Request) []byte
 }
 
-// Codec checks s and prepares requests in the provider's own format.
-func (p *Provider) Codec(s Settings) (*Codec, error) {
+// New checks s and prepares requests in the provider's own format.
+func New(p *provider.Provider, s Settings) (*Codec, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	root, err := p.endpoint(s.BaseURL, "/")
+	root, err := p.Endpoint(s.BaseURL, "/")
 	if err != nil {
 		return nil, err
 	}
-	c := &Codec{provider: p, server: p, settings: s, format: p.textFormat()}
-	if p == openAI {
-		c.server = serverAt(root)
+	at := p.ServerAt(root)
+	c := &Codec{provider: p, server: servers[at.Name], settings: s}
+	if s.Embed && c.server.noEmbeddings {
+		return nil, fmt.Errorf("%s has no API for embeddings", at.Name)
 	}
-	if s.Embed {
-		c.format = c.server.embed
-	}
-	if c.format == nil {
-		return nil, fmt.Errorf("%s has no API for embeddings", c.server.Name)
-	}
+	c.format = c.server.format(p.API, s.Embed)
+	c.call = provider.Call{Provider: at, API: c.format.api(), Model: s.Model}
+	c.showsSchema = c.server.showsSchema && at.Owns(root.Host)
 	root.Path = path.Join(root.Path, c.format.path(s.Model))
 	c.URL = root.String()
+
+	c.choseTemperature = s.Greedy && c.SelfHosted() && !s.Form.NoTemperature && s.Temperature == nil &&
+		!gjson.GetBytes(s.Extra, "temperature").Exists()
+	if c.choseTemperature {
+		c.settings.Temperature = new(0.0)
+	}
 	c.cache = c.cacheRules()
 	c.fields = c.chooseFields(s.Form)
 	c.system, c.shared = paragraphs(s.System, c.fields.description), s.Shared
 	if s.Form.NoSystem && c.system != "" {
 		c.system, c.shared = "", c.system+"\n\n"+s.Shared
 	}
-	c.fixedCap = measure(view(s.Extra)).limit
+	c.fixedCap = capIn(c.call, s.Extra)
 	if err := c.makeFrames(); err != nil {
 		return nil, fmt.Errorf("building the request: %w", err)
 	}
 	return c, nil
-}
-
-// serverAt returns the provider that answers requests in OpenAI's format at an address.
-func serverAt(address *url.URL) *Provider {
-	p := byHost(strings.ToLower(address.Hostname()))
-	switch {
-	case p != nil && p.api == Chat:
-		return p
-	case address.Port() == ollamaPort:
-		return ollama
-	}
-	return generic
 }
 
 // paragraphs joins two texts, either of which may be empty.
@@ -191,18 +193,22 @@ func (c *Codec) contentSize(r Request) int {
 	return size
 }
 
-// Call describes the codec's requests, as [Inspect] would but for their account and size.
-func (c *Codec) Call() Call {
-	return Call{Provider: c.server, API: c.format.api(), Model: c.settings.Model}
-}
+// Call describes the codec's requests, as [provider.Inspect] would but for their account and size.
+func (c *Codec) Call() provider.Call { return c.call }
 
-// Probe returns the cheapest request that shows whether the model answers at [Codec.URL].
-// Its answer may well be cut off.
+// Probe returns the cheapest request that shows whether the model answers at [Codec.URL]. It keeps the extra
+// fields, which may say where a gateway sends the call. Its answer may well be cut off.
 func (c *Codec) Probe() []byte {
 	s := c.settings
-	plain, err := c.provider.Codec(Settings{BaseURL: s.BaseURL, Model: s.Model, Embed: s.Embed, Form: s.Form})
+	form := Form{CapName: s.Form.CapName, NoCacheFields: true, NoBase64: true}
+	plain, err := New(c.provider, Settings{BaseURL: s.BaseURL, Model: s.Model, Extra: s.Extra, Embed: s.Embed, Form: form})
 	if err != nil {
 		plain = c // This cannot happen, since these settings are a part of ones that worked.
 	}
 	return plain.Encode(Request{Text: "Say OK.", Texts: []string{"OK"}, Cap: smallestCap})
+}
+
+// SelfHosted reports whether the server is one that people run themselves, or is not known.
+func (c *Codec) SelfHosted() bool {
+	return c.call.Provider.Local || c.call.Provider.Name == provider.Generic
 }

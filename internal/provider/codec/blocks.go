@@ -1,6 +1,10 @@
-package provider
+package codec
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/sluice/sluice/internal/provider"
+)
 
 // OpenAI's and Anthropic's messages have one shape: their content is a string or a list of typed blocks, and
 // the last block to be cached carries a mark. A plain string is sent wherever it serves, since some servers
@@ -17,7 +21,7 @@ func (c *Codec) systemContent(cache bool) []byte {
 
 // appendBlocks appends the content of the user's message. Media come last, so that they neither split a
 // sentence nor precede what is cached.
-func (c *Codec) appendBlocks(body []byte, r Request, appendMedium func([]byte, Medium) []byte) []byte {
+func (c *Codec) appendBlocks(body []byte, r Request, appendMedium func([]byte, provider.Medium) []byte) []byte {
 	mark := c.cache.marks.field()
 	marked := r.Cache && mark != "" && !isBlank(c.shared)
 	if !marked && len(r.Media) == 0 {
