@@ -102,6 +102,8 @@ func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclus
 		}
 	}
 
+	isBusy := reply.Class == provider.Overloaded && result.Response.StatusCode == http.StatusTooManyRequests &&
+		r.returnsRefusals
 	switch {
 	case result.Unjudged:
 		c.outcomes = r.again()
@@ -110,7 +112,7 @@ func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclus
 		return e.giveUpOn(r, e.waitError(expired, r.target))
 	case e.concernsAccount(r, result):
 		return e.giveUpOn(r, &AccountError{Target: r.target.Name, Cause: reply.Cause, Message: failure.Message})
-	case result.ProviderFault, r.returnsRefusals && result.Response.StatusCode == http.StatusTooManyRequests:
+	case result.ProviderFault, isBusy:
 		c.outcomes = r.again()
 	case reply.Cause == provider.CauseCutOff:
 		c.outcomes = e.cutOff(r, reply.Billed, failure)
