@@ -2,16 +2,11 @@ package formats
 
 import (
 	"bytes"
-	"io"
 	"testing"
 
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/data/tabletest"
 )
-
-type memoryFile struct{ *bytes.Reader }
-
-func (f memoryFile) Whole() (io.ReaderAt, int64, error) { return f, f.Size(), nil }
 
 func TestEachFormatReadsWhatItWrites(t *testing.T) {
 	rows := [][]table.Cell{{tabletest.Text("007"), tabletest.Text("é, \"b\"\nc")}}
@@ -19,7 +14,7 @@ func TestEachFormatReadsWhatItWrites(t *testing.T) {
 		var file bytes.Buffer
 		_, err := f.Write(&file, tabletest.Output(table.Header{Names: []string{"id", "text"}}, rows))
 		tabletest.Must(t, err)
-		got, err := tabletest.Drain(f.Read(memoryFile{bytes.NewReader(file.Bytes())}, table.Options{Format: f.Name}))
+		got, err := tabletest.Drain(f.Read(tabletest.File(file.Bytes()), table.Options{Format: f.Name}))
 		tabletest.Must(t, err)
 		tabletest.Equal(t, got.Cells, rows)
 	}

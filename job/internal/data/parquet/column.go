@@ -1,13 +1,11 @@
 package parquet
 
 import (
-	"math/big"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/job/internal/data/table"
 )
@@ -18,27 +16,70 @@ const (
 	decimalBytes = 16
 )
 
-// A Column is a column to be written. A file states its types before its rows,
-// so each value is first shown to Observe, and only then given to a writer.
-type Column struct {
-	Name string
-	// Type is the type in the source. The column keeps it if all its values
-	// fit, and is text otherwise. With no type, the values decide.
-	Type table.Type
+// A column is a column to be written. A file states its types before its rows,
+// so each value is first shown to observe, and only then written.
+//
+// The column gets the first of these types that holds all its values: the one
+// that it had in a Parquet file or that its shape gives, the nearest to its type
+// in the source, and text. If it has no type, its values decide.
+type column struct {
+	table.Type
+	// preferred is the first of those types. It is nil if there is none, or once a value has not fitted.
+	preferred *trial
 
 	guess           table.Guess
 	misfit          bool // Some value is not of Type.
+	hasNull         bool
 	whole, fraction int  // the most digits before and after a decimal's point
 	nanoseconds     bool // Some time is finer than a microsecond.
 }
 
-// Observe takes note of one of the column's values.
-func (c *Column) Observe(cell table.Cell) {
-	if c.Type.Scalar == table.UntypedScalar {
+// A trial finds out whether a type holds a column's values, by writing them.
+type trial struct {
+	node   parquet.Node
+	field  *field
+	values *leaves
+}
+
+func newColumn(t table.Type) *column {
+	c := &column{Type: t}
+	var node parquet.Node
+	if t.Parquet != "" {
+		node = decodeNode(t.Parquet)
+	} else if t.Shape != "" {
+		node = shapeNode(gjson.Parse(t.Shape))
+	}
+	if node != nil {
+		fields, values := newFields(named("", node))
+		c.preferred = &trial{node, fields[0], values}
+	}
+	return c
+}
+
+// holds reports whether a cell fits the type. To be exact, it must read back as it is.
+func (t *trial) holds(cell table.Cell, exact bool) bool {
+	defer t.values.reset()
+	t.field.write(t.values, cell, 0)
+	if exact {
+		return t.field.read(t.values) == cell
+	}
+	return !t.values.misfit
+}
+
+// observe takes note of one of the column's values.
+func (c *column) observe(cell table.Cell) {
+	if cell.IsNull() {
+		c.hasNull = true
+		return
+	}
+	if c.preferred != nil && !c.preferred.holds(cell, c.Parquet != "") {
+		c.preferred = nil
+	}
+	if c.Scalar == table.UntypedScalar {
 		c.guess.Add(cell)
 	}
-	c.misfit = c.misfit || !c.Type.Holds(cell)
-	if !c.Type.List {
+	c.misfit = c.misfit || !c.Holds(cell)
+	if !c.List {
 		c.countDigits(cell)
 		return
 	}
@@ -48,20 +89,35 @@ func (c *Column) Observe(cell table.Cell) {
 	}
 }
 
-func (c *Column) countDigits(cell table.Cell) {
+func (c *column) countDigits(cell table.Cell) {
 	switch {
-	case c.Type.Scalar == table.DecimalScalar:
+	case c.Scalar == table.DecimalScalar:
 		whole, fraction, _ := strings.Cut(cell.Value, ".")
 		c.whole = max(c.whole, len(strings.TrimLeft(whole, "-0")))
 		c.fraction = max(c.fraction, len(fraction))
-	case cell.Kind == table.Time:
-		t, _, _ := table.ParseTime(cell.Value)
-		c.nanoseconds = c.nanoseconds || t.Nanosecond()%int(time.Microsecond) != 0
+	case cell.Kind == table.Time || c.Scalar.IsTime():
+		c.nanoseconds = c.nanoseconds || moment(cell).Nanosecond()%int(time.Microsecond) != 0
 	}
 }
 
-// settled returns the type that the column is written with.
-func (c *Column) settled() table.Type {
+// settle returns the type that the column is written with, and whether it had just that in a Parquet file.
+func (c *column) settle() (node parquet.Node, unchanged bool) {
+	switch {
+	case c.preferred != nil && (!c.hasNull || c.preferred.node.Optional()):
+		return c.preferred.node, c.Parquet != ""
+	case c.preferred != nil && c.preferred.node.Required():
+		return parquet.Optional(c.preferred.node), false
+	}
+	t := c.nearest()
+	node = parquet.Optional(scalarNode(t, c.nanoseconds))
+	if t.List || t.Scalar == table.VectorScalar {
+		node = parquet.Optional(parquet.List(node))
+	}
+	return node, false
+}
+
+// nearest returns the type in the source, widened to hold all the values.
+func (c *column) nearest() table.Type {
 	t := c.Type
 	if t.Scalar == table.UntypedScalar {
 		return c.guess.Type
@@ -75,78 +131,57 @@ func (c *Column) settled() table.Type {
 	}
 	switch {
 	case misfit && t.List:
-		return table.Type{Scalar: table.JSONScalar}
+		return of(table.JSONScalar)
 	case misfit:
-		return table.Type{Scalar: table.TextScalar}
+		return of(table.TextScalar)
 	}
 	return t
 }
 
-// An encoder turns a cell that its type holds into a value.
-type encoder func(table.Cell) parquet.Value
-
-// leaf returns the Parquet type for the scalars of t.
-func leaf(t table.Type, nanoseconds bool) (parquet.Node, encoder) {
-	unit, count := parquet.Microsecond, time.Time.UnixMicro
-	if nanoseconds {
-		unit, count = parquet.Nanosecond, time.Time.UnixNano
+// shapeNode returns the Parquet type for the Shape of a type. Each value in it may be null.
+func shapeNode(shape gjson.Result) parquet.Node {
+	switch {
+	case shape.IsArray():
+		return parquet.Optional(parquet.List(shapeNode(shape.Get("0"))))
+	case shape.IsObject():
+		group := newGroup()
+		for name, member := range shape.All() {
+			group.add(name.Str, shapeNode(member))
+		}
+		return parquet.Optional(group)
 	}
-	// Errors of parsing are ignored below, because Type.Holds has ruled them out.
-	moment := func(c table.Cell) time.Time {
-		t, _, _ := table.ParseTime(c.Value)
-		return t
+	return parquet.Optional(scalarNode(of(table.Scalar(shape.Str)), false))
+}
+
+// scalarNode returns the Parquet type for the scalars of t.
+func scalarNode(t table.Type, nanoseconds bool) parquet.Node {
+	unit := parquet.Microsecond
+	if nanoseconds {
+		unit = parquet.Nanosecond
 	}
 	switch t.Scalar {
 	case table.IntegerScalar:
-		return parquet.Int(64), func(c table.Cell) parquet.Value {
-			n, _ := strconv.ParseInt(c.Value, 10, 64)
-			return parquet.Int64Value(n)
-		}
+		return parquet.Int(64)
 	case table.FloatScalar:
-		return parquet.Leaf(parquet.DoubleType), func(c table.Cell) parquet.Value {
-			n, _ := strconv.ParseFloat(c.Value, 64)
-			return parquet.DoubleValue(n)
-		}
+		return parquet.Leaf(parquet.DoubleType)
+	case table.VectorScalar:
+		return parquet.Leaf(parquet.FloatType)
 	case table.BooleanScalar:
-		return parquet.Leaf(parquet.BooleanType), func(c table.Cell) parquet.Value {
-			return parquet.BooleanValue(c.Value == "true")
-		}
+		return parquet.Leaf(parquet.BooleanType)
 	case table.DecimalScalar:
-		node := parquet.Decimal(t.Scale, t.Precision, parquet.FixedLenByteArrayType(decimalBytes))
-		return node, func(c table.Cell) parquet.Value { return decimalValue(c.Value, t.Scale) }
+		return parquet.Decimal(t.Scale, t.Precision, parquet.FixedLenByteArrayType(decimalBytes))
 	case table.DateScalar:
-		return parquet.Date(), func(c table.Cell) parquet.Value {
-			return parquet.Int32Value(int32(moment(c).Unix() / secondsPerDay))
-		}
+		return parquet.Date()
 	case table.ClockScalar:
-		return parquet.TimeAdjusted(unit, false), func(c table.Cell) parquet.Value {
-			return parquet.Int64Value(count(moment(c).AddDate(1970, 0, 0))) // It is parsed into the year 0.
-		}
+		return parquet.TimeAdjusted(unit, false)
 	case table.TimestampScalar, table.InstantScalar:
-		return parquet.TimestampAdjusted(unit, t.Scalar == table.InstantScalar), func(c table.Cell) parquet.Value {
-			return parquet.Int64Value(count(moment(c)))
-		}
+		return parquet.TimestampAdjusted(unit, t.Scalar == table.InstantScalar)
 	case table.UUIDScalar:
-		return parquet.UUID(), func(c table.Cell) parquet.Value {
-			id, _ := uuid.Parse(c.Value)
-			return parquet.FixedLenByteArrayValue(id[:])
-		}
+		return parquet.UUID()
 	case table.BytesScalar:
-		return parquet.Leaf(parquet.ByteArrayType), func(c table.Cell) parquet.Value {
-			return parquet.ByteArrayValue(c.Bytes())
-		}
+		return parquet.Leaf(parquet.ByteArrayType)
 	case table.JSONScalar:
-		return parquet.JSON(), func(c table.Cell) parquet.Value { return parquet.ByteArrayValue(c.AppendJSON(nil)) }
+		return parquet.JSON()
 	}
-	return parquet.String(), func(c table.Cell) parquet.Value { return parquet.ByteArrayValue([]byte(c.Value)) }
-}
-
-// decimalValue returns a number times ten to the scale, in two's complement.
-func decimalValue(text string, scale int) parquet.Value {
-	whole, fraction, _ := strings.Cut(text, ".")
-	n := new(big.Int)
-	n.SetString(whole+fraction, 10)
-	n.Mul(n, powerOfTen(scale-len(fraction)))
-	n.Mod(n, new(big.Int).Lsh(big.NewInt(1), 8*decimalBytes))
-	return parquet.FixedLenByteArrayValue(n.FillBytes(make([]byte, decimalBytes)))
+	return parquet.String()
 }

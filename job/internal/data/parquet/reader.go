@@ -2,8 +2,8 @@
 package parquet
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"runtime"
 	"runtime/debug"
@@ -14,9 +14,6 @@ import (
 
 	"github.com/sluice/sluice/job/internal/data/table"
 )
-
-// rowsAtOnce is how many rows are decoded together. More are no faster.
-const rowsAtOnce = 64
 
 // A page is decoded whole, and DuckDB writes pages of up to 100 MB. Go would let
 // as much garbage gather again, and keep the last page while it reads the next,
@@ -30,55 +27,50 @@ const (
 type reader struct {
 	header *table.Header
 	fields []*field
+	values *leaves
 	groups []parquet.RowGroup // those that are not begun yet
-	rows   parquet.Rows       // of the current group
-	buffer []parquet.Row
-	unread []parquet.Row // the rest of buffer
-	values leaves
+	unread int64              // rows of the current group
 	row    table.Row
 
 	largePages  bool
 	uncollected int // bytes of rows since the last collection
 }
 
-// Open is [NewReader] for a [table.File].
-func Open(file table.File, opts table.Options) (table.Reader, error) {
+// Open reads a file. Lists, maps and structs are read as JSON.
+func Open(file table.File, opts table.Options) (_ table.Reader, err error) {
 	whole, size, err := file.Whole()
 	if err != nil {
 		return nil, err
 	}
-	return NewReader(whole, size, opts.Need)
-}
-
-// NewReader opens a file. Lists, maps and structs are read as JSON.
-func NewReader(file io.ReaderAt, size int64, need []string) (_ table.Reader, err error) {
 	if size == 0 {
 		return nil, table.EmptyFile()
 	}
 	defer catchDamage(&err)
-	f, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	f, err := parquet.OpenFile(whole, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return nil, damaged(err)
 	}
-	r := &reader{
-		groups: slices.DeleteFunc(slices.Clone(f.RowGroups()), isEmpty),
-		buffer: make([]parquet.Row, rowsAtOnce),
-		values: make(leaves, len(f.Schema().Columns())),
-	}
-	r.largePages = slices.ContainsFunc(f.Metadata().RowGroups, mayHaveLargePages)
-	var names []string
-	var types []table.Type
-	for _, column := range f.Root().Columns() {
-		field := newField(column)
-		r.fields = append(r.fields, field)
-		names = append(names, field.name)
-		types = append(types, field.columnType())
-	}
-	r.header, err = table.NewTypedHeader(names, types, need)
-	if err != nil {
+	if err := checkChunks(f); err != nil {
 		return nil, err
 	}
-	return r, nil
+	r := &reader{
+		groups:     slices.DeleteFunc(slices.Clone(f.RowGroups()), isEmpty),
+		largePages: slices.ContainsFunc(f.Metadata().RowGroups, mayHaveLargePages),
+	}
+	columns := columnsOf(f)
+	r.fields, r.values = newFields(columns...)
+	names, types := make([]string, len(columns)), make([]table.Type, len(columns))
+	for i, field := range r.fields {
+		names[i], types[i] = field.name, field.columnType()
+		if types[i].Parquet, err = columns[i].(*fileNode).encode(); err != nil {
+			return nil, damaged(err)
+		}
+	}
+	if r.header, err = table.NewTypedHeader(names, types, opts.Need); err != nil {
+		return nil, err
+	}
+	r.header.Metadata, err = readMetadata(f, r.header)
+	return r, err
 }
 
 // isEmpty finds the group that pyarrow writes for a table without rows, whose pages are nowhere.
@@ -96,40 +88,28 @@ func mayHaveLargePages(group format.RowGroup) bool {
 	})
 }
 
-func damaged(cause error) error {
-	return table.Fault(table.ErrSyntax, 0, "write or copy it again",
-		"the file is damaged, encrypted or not Parquet (%.200q)", cause.Error())
-}
-
-// catchDamage turns a panic into an error. The library trusts the lengths and
-// types that a file declares, and panics where they are wrong.
-func catchDamage(err *error) {
-	if cause := recover(); cause != nil {
-		*err = damaged(fmt.Errorf("%v", cause))
-	}
-}
-
 func (r *reader) Header() *table.Header { return r.header }
 
 func (r *reader) Read() (_ table.Row, err error) {
 	defer catchDamage(&err)
-	for len(r.unread) == 0 {
-		if err := r.fill(); err != nil {
+	if r.unread == 0 {
+		if err := r.nextGroup(); err != nil {
 			return table.Row{}, err
 		}
 	}
-	r.unread[0].Range(func(column int, values []parquet.Value) bool {
-		r.values[column] = values
-		return true
-	})
-	r.unread = r.unread[1:]
+	r.unread--
 	r.row.Line++
-	r.row.Cells = r.row.Cells[:0]
+	r.row.Cells, r.values.size = r.row.Cells[:0], 0
 	for _, field := range r.fields {
-		cell := field.read(r.values)
-		r.row.Cells = append(r.row.Cells, cell)
-		r.uncollected += len(cell.Value)
+		r.row.Cells = append(r.row.Cells, field.read(r.values))
 	}
+	if errors.Is(r.values.err, errTooLarge) {
+		return table.Row{}, table.RowTooLarge(r.row.Line)
+	}
+	if r.values.err != nil {
+		return table.Row{}, damaged(r.values.err)
+	}
+	r.uncollected += r.values.size
 	if r.largePages && r.uncollected > collectEvery {
 		r.uncollected = 0
 		runtime.GC()
@@ -138,35 +118,28 @@ func (r *reader) Read() (_ table.Row, err error) {
 	return r.row, table.CheckSize(r.row)
 }
 
-// fill decodes more rows, or moves on to the next group of them.
-func (r *reader) fill() error {
-	if r.rows == nil {
-		if len(r.groups) == 0 {
-			return io.EOF
+// nextGroup moves on to the next group of rows, or returns io.EOF.
+func (r *reader) nextGroup() error {
+	if err := r.Close(); err != nil || len(r.groups) == 0 {
+		return cmp.Or(err, io.EOF)
+	}
+	for i, chunk := range r.groups[0].ColumnChunks() {
+		r.values.all[i] = leaf{
+			values: make([]parquet.Value, 0, valuesAtOnce),
+			source: parquet.NewColumnChunkValueReader(chunk),
 		}
-		r.rows, r.groups = r.groups[0].Rows(), r.groups[1:]
 	}
-	n, err := r.rows.ReadRows(r.buffer)
-	r.unread = r.buffer[:n]
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return damaged(err)
-	case n == 0:
-		// Rows point into their group's pages, so it is closed only once they are used.
-		return r.Close()
-	}
+	r.unread, r.groups = r.groups[0].NumRows(), r.groups[1:]
 	return nil
 }
 
-func (r *reader) Close() error {
-	if r.rows == nil {
-		return nil
+func (r *reader) Close() (err error) {
+	for _, leaf := range r.values.all {
+		if leaf.source != nil {
+			err = cmp.Or(err, leaf.source.Close())
+		}
 	}
-	rows := r.rows
-	r.rows, r.unread = nil, nil
-	clear(r.buffer)
-	clear(r.values)
-	err := rows.Close()
+	clear(r.values.all)
 	if r.largePages {
 		debug.FreeOSMemory()
 	}

@@ -4,17 +4,15 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/job/internal/data/parquet"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/data/tabletest"
-	"github.com/sluice/sluice/job/internal/data/xlsx"
 )
 
 func open(t *testing.T, name, content string, opts Options) (tabletest.Contents, error) {
@@ -43,10 +41,10 @@ func zipped(name string) string {
 
 func TestTheFormatComesFromTheNameOrTheContent(t *testing.T) {
 	var book, columns bytes.Buffer
-	sheet, err := xlsx.NewWriter(&book, []string{"a"})
-	tabletest.Must(t, err)
-	for _, w := range []table.Writer{sheet, parquet.NewWriter(&columns, []parquet.Column{{Name: "a"}})} {
-		tabletest.Must(t, errors.Join(w.Write([]table.Cell{tabletest.Text("x")}), w.Close()))
+	contents := tabletest.Output(table.Header{Names: []string{"a"}}, [][]table.Cell{{tabletest.Text("x")}})
+	for format, file := range map[table.Format]*bytes.Buffer{table.XLSX: &book, table.Parquet: &columns} {
+		_, err := formats.Named(format).Write(file, contents)
+		tabletest.Must(t, err)
 	}
 	for name, content := range map[string]string{
 		"a.TSV": "a\tb,c,d\nx\ty\n", "a.txt": "a\nx\n", "a.json": `{"a":"x"}`,

@@ -63,6 +63,7 @@ func (t Type) Union(other Type) Type {
 		return other
 	case t.List != other.List:
 	case t.Scalar == other.Scalar:
+		common.Parquet = t.Parquet // It is used only if it holds all the values.
 		return common
 	case isNumber(t) && isNumber(other):
 		common.Scalar = FloatScalar
@@ -111,6 +112,17 @@ func (c Cell) Items() (items []Cell, ok bool) {
 		items = append(items, jsonCell(item))
 	}
 	return items, true
+}
+
+// Members returns the names and the values in a cell that is a JSON object.
+func (c Cell) Members() (names []string, values []Cell, ok bool) {
+	if c.Kind != JSON || !strings.HasPrefix(c.Value, "{") {
+		return nil, nil, false
+	}
+	for name, value := range gjson.Parse(c.Value).All() {
+		names, values = append(names, unquote(name)), append(values, jsonCell(value))
+	}
+	return names, values, true
 }
 
 // Holds reports whether a cell is null or a value of the type. A source's word

@@ -2,6 +2,7 @@
 package tabletest
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"reflect"
@@ -64,6 +65,13 @@ func Output(h table.Header, rows [][]table.Cell) table.Output {
 	}
 	return table.Output{Names: h.Names, Types: h.Types, Metadata: h.Metadata, Each: each}
 }
+
+// File returns a file that has the given content.
+func File(content []byte) table.File { return memoryFile{bytes.NewReader(content)} }
+
+type memoryFile struct{ *bytes.Reader }
+
+func (f memoryFile) Whole() (io.ReaderAt, int64, error) { return f, f.Size(), nil }
 
 // Need returns options that need the named columns.
 func Need(names ...string) table.Options { return table.Options{Need: names} }

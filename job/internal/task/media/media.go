@@ -1,5 +1,5 @@
 // Package media finds the type and the size of an image or a PDF, which decide what it costs to send.
-// It is apart from package wire so that programs which only limit calls do not link a PDF reader.
+// It is apart from package provider so that programs which only limit calls do not link a PDF reader.
 package media
 
 import (
@@ -12,9 +12,9 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
-	"net/http"
 	"strings"
 
+	"github.com/gabriel-vasile/mimetype"
 	"github.com/pdfcpu/pdfcpu/pkg/pdfcpu"
 	"github.com/pdfcpu/pdfcpu/pkg/pdfcpu/model"
 	"golang.org/x/image/webp"
@@ -38,8 +38,9 @@ var imageFormats = map[string]imageFormat{
 // Read describes a file by its content, whatever its name suggests. It returns a [*provider.MediumError] for a
 // file that is damaged, or of a type that providers do not take.
 func Read(name string, data []byte) (provider.Medium, error) {
-	m := provider.Medium{Name: name, Data: data}
-	m.MIME, _, _ = strings.Cut(http.DetectContentType(data), ";")
+	m := provider.Medium{Name: name}
+	m.MIME, m.Data = detect(data)
+	data = m.Data
 	unfit := func(format string, args ...any) error {
 		return &provider.MediumError{Name: name, Cause: provider.CauseBadRequest, Problem: fmt.Sprintf(format, args...)}
 	}
@@ -64,6 +65,24 @@ func Read(name string, data []byte) (provider.Medium, error) {
 		return m, unfit("cannot be read as %s: %v", m.MIME, err)
 	}
 	return m, nil
+}
+
+// pdfStartBytes is how far into a file readers look for the start of a PDF.
+const pdfStartBytes = 1024
+
+// detect returns the type of a file, and the file without any stray bytes before the start of a PDF.
+func detect(data []byte) (mime string, content []byte) {
+	kind := mimetype.Detect(data)
+	for k := kind; k != nil; k = k.Parent() { // An animated PNG is a kind of PNG.
+		if _, isImage := imageFormats[k.String()]; isImage {
+			return k.String(), data
+		}
+	}
+	if start := bytes.Index(data[:min(len(data), pdfStartBytes)], []byte("%PDF-")); start >= 0 {
+		return provider.MIMEPDF, data[start:]
+	}
+	mime, _, _ = strings.Cut(kind.String(), ";")
+	return mime, data
 }
 
 // countPages does not validate the document, since many that break the standard are read well enough.

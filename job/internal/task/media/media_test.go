@@ -61,10 +61,24 @@ func TestAFileIsKnownByItsContent(t *testing.T) {
 	}
 }
 
+func TestWhatViewersForgiveIsSent(t *testing.T) {
+	photo := samples(t)["image/jpeg 3 2 0"]
+	if _, err := Read("a", slices.Concat(photo[:len(photo)-1], []byte{0xff, 0xd9})); err != nil {
+		t.Errorf("a JPEG whose end is padded: %v", err)
+	}
+	m, err := Read("a", slices.Concat([]byte("\xef\xbb\xbf\r\n"), pdf(2)))
+	if err != nil || m.Pages != 2 || !bytes.Equal(m.Data, pdf(2)) {
+		t.Errorf("a PDF with bytes before it has %d pages: %v", m.Pages, err)
+	}
+}
+
 func TestAFileThatCannotBeSentIsNamed(t *testing.T) {
+	const notTaken = "a.png is not a PNG, JPEG, WebP, GIF or PDF file (its content looks like "
 	for data, want := range map[string]string{
-		"":                    "a.png is empty",
-		"<html>":              "a.png is not a PNG, JPEG, WebP, GIF or PDF file (its content looks like text/html)",
+		"":                        "a.png is empty",
+		"<html>":                  notTaken + "text/html)",
+		"II*\x00\x08\x00\x00\x00": notTaken + "image/tiff)",
+		"\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic": notTaken + "image/heic)",
 		"\x89PNG\r\n\x1a\n":   "a.png cannot be read as image/png",
 		"%PDF-1.4\nand so on": "a.png cannot be read as application/pdf",
 	} {

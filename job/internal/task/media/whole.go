@@ -43,6 +43,9 @@ func checkJPEG(data []byte) error {
 	const marker, firstSegment, firstRestart, start, end = 0xff, 0xc0, 0xd0, 0xd8, 0xd9
 	for rest := data; ; {
 		_, rest, _ = bytes.Cut(rest, []byte{marker})
+		for len(rest) > 0 && rest[0] == marker { // A marker may be padded with more of the same byte.
+			rest = rest[1:]
+		}
 		if len(rest) > 0 && rest[0] == end {
 			return nil
 		}
@@ -50,7 +53,7 @@ func checkJPEG(data []byte) error {
 			return errTruncated
 		}
 		kind := rest[0]
-		hasLength := kind >= firstSegment && kind != marker && (kind < firstRestart || kind > start)
+		hasLength := kind >= firstSegment && (kind < firstRestart || kind > start)
 		if hasLength {
 			rest = skip(rest, 1+int(binary.BigEndian.Uint16(rest[1:])))
 		}

@@ -206,22 +206,22 @@ func (o *outline) closedValues(value gjson.Result) string {
 	return "[" + strings.Join(parts, ",") + "]"
 }
 
-// withDefaults returns a value in which each missing member that has a default has that.
-func (o *outline) withDefaults(value gjson.Result) string {
+// complete returns a value in which each missing member that has a default has that, and integers are plain.
+func (o *outline) complete(value gjson.Result) string {
 	var parts []string
 	switch {
 	case o.item != nil && value.IsArray():
 		for item := range value.Values() {
-			parts = append(parts, o.item.withDefaults(item))
+			parts = append(parts, o.item.complete(item))
 		}
 		return "[" + strings.Join(parts, ",") + "]"
 	case o.members == nil || !value.IsObject():
-		return value.Raw
+		return o.typ.plain(value).Raw
 	}
 	present := make([]bool, len(o.members))
 	for key, given := range value.All() {
 		if i := slices.IndexFunc(o.members, func(m member) bool { return m.name == key.Str }); i >= 0 {
-			present[i], given.Raw = true, o.members[i].withDefaults(given)
+			present[i], given.Raw = true, o.members[i].complete(given)
 		}
 		parts = append(parts, key.Raw+":"+given.Raw)
 	}

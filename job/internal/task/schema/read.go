@@ -39,7 +39,7 @@ func (s *Schema) Read(answer string) (string, error) {
 		}
 		answer = mended
 	}
-	answer = s.outline.withDefaults(gjson.Parse(answer))
+	answer = s.outline.complete(gjson.Parse(answer))
 	for _, f := range s.fields {
 		if !f.fitsColumn(answer) {
 			return "", fmt.Errorf("the answer's %q is too large for a database column", f.Name)

@@ -39,9 +39,13 @@ type Field struct {
 
 // In returns the field's value in an answer.
 func (f Field) In(answer string) gjson.Result {
-	value := gjson.Get(answer, gjson.Escape(f.Name))
-	if f.Type == Integer && strings.ContainsAny(value.Raw, ".eE") && math.Abs(value.Num) < 1<<53 {
-		value.Raw = strconv.FormatInt(int64(value.Num), 10) // to JSON Schema, 3.0 is an integer
+	return f.Type.plain(gjson.Get(answer, gjson.Escape(f.Name)))
+}
+
+// plain writes an integer without a point. To JSON Schema, 3.0 is an integer.
+func (t Type) plain(value gjson.Result) gjson.Result {
+	if t == Integer && value.Type == gjson.Number && strings.ContainsAny(value.Raw, ".eE") && math.Abs(value.Num) < 1<<53 {
+		value.Raw = strconv.FormatInt(int64(value.Num), 10)
 	}
 	return value
 }
@@ -112,10 +116,4 @@ func (s *Schema) Fields() []Field {
 }
 
 // quote returns a JSON string that is as readable as its text.
-func quote(value string) string {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // A string always encodes.
-	return strings.TrimSuffix(out.String(), "\n")
-}
+func quote(value string) string { return string(table.TextCell(value).AppendJSON(nil)) }
