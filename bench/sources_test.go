@@ -23,8 +23,8 @@ const sourceQuery = `SELECT n::bigint AS id, date '2024-01-01' + (n %% 365)::int
 	FROM generate_series(1, %d) AS numbers (n)`
 
 // compareWithTenth runs a job at a tenth of its size and at its whole size. It
-// holds the whole to 200 MB, and to 1.15 times the time for each row.
-func compareWithTenth(b *testing.B, r batchRig, rows int, args func(rows int) []string) {
+// holds the whole to 200 MB, and to most times the time for each row.
+func compareWithTenth(b *testing.B, r batchRig, rows int, most float64, args func(rows int) []string) {
 	run := func(rows int) batchCost {
 		common := []string{"run", "--provider", "openai", "--base-url", r.url, "--model", "m"}
 		return r.sluice(append(common, args(rows)...)...)
@@ -37,9 +37,9 @@ func compareWithTenth(b *testing.B, r batchRig, rows int, args func(rows int) []
 		b.ReportMetric(perRow, "x-time-per-row")
 		b.ReportMetric(cpuPerRow, "x-cpu-per-row")
 		b.ReportMetric(whole.megabytes, "MB")
-		if whole.megabytes > 200 || perRow > 1.15 {
-			b.Errorf("%.0f MB and %.2f times the time per row (%.2f times the CPU), want at most 200 and 1.15",
-				whole.megabytes, perRow, cpuPerRow)
+		if whole.megabytes > 200 || perRow > most {
+			b.Errorf("%.0f MB and %.2f times the time per row (%.2f times the CPU), want at most 200 and %.2f",
+				whole.megabytes, perRow, cpuPerRow, most)
 		}
 	}
 }
@@ -48,7 +48,7 @@ func compareWithTenth(b *testing.B, r batchRig, rows int, args func(rows int) []
 // same server. It needs about 3 GB of disk.
 func BenchmarkPostgresMillionRows(b *testing.B) {
 	r, url := newBatchRig(b), testserver.StartPostgres(b).URL
-	compareWithTenth(b, r, 1_000_000, func(rows int) []string {
+	compareWithTenth(b, r, 1_000_000, 1.15, func(rows int) []string {
 		return []string{url, "--query", fmt.Sprintf(sourceQuery, rows), "--key", "id", "--prompt", "{{text}}",
 			"--out", url, "--table", fmt.Sprint("results", rand.Uint32())}
 	})
@@ -58,7 +58,7 @@ func BenchmarkPostgresMillionRows(b *testing.B) {
 func BenchmarkParquetMillionRows(b *testing.B) {
 	r := newBatchRig(b)
 	duckDB := testserver.Need(b, "duckdb", "install DuckDB's command (conda-forge: duckdb-cli)")
-	compareWithTenth(b, r, 1_000_000, func(rows int) []string {
+	compareWithTenth(b, r, 1_000_000, 1.15, func(rows int) []string {
 		input := filepath.Join(b.TempDir(), "in.parquet")
 		statement := fmt.Sprintf("COPY ("+sourceQuery+") TO '%s'", rows, input)
 		if out, err := exec.Command(duckDB, "-c", statement).CombinedOutput(); err != nil {
@@ -80,7 +80,7 @@ func BenchmarkTenThousandPictures(b *testing.B) {
 	if err := errors.Join(png.Encode(&file, noise), os.WriteFile(picture, file.Bytes(), 0o600)); err != nil {
 		b.Fatal(err)
 	}
-	compareWithTenth(b, r, 10_000, func(rows int) []string {
+	compareWithTenth(b, r, 10_000, 1.15, func(rows int) []string {
 		dir := b.TempDir()
 		for i := range rows {
 			if err := os.Link(picture, filepath.Join(dir, fmt.Sprint(i, ".png"))); err != nil {

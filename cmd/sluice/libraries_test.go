@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/sluice/sluice/internal/testkit/testserver"
@@ -12,9 +13,11 @@ import (
 
 // Each library writes files, runs jobs on them, and must read its own columns back as it wrote them.
 func TestDataLibrariesGetTheirFilesBack(t *testing.T) {
-	const hint = "python3 -m venv DIR, pip install pandas polars duckdb datasets pillow, " +
-		"and link DIR/bin/python on PATH through a script named python-data"
-	python := testserver.Need(t, "python-data", hint)
+	// The command of the datasets library leads to the environment that has them all.
+	const hint = "activate a virtual environment, and pip install pandas polars duckdb datasets pillow"
+	command, err := filepath.EvalSymlinks(testserver.Need(t, "datasets-cli", hint))
+	must(t, err)
+	python := filepath.Join(filepath.Dir(command), "python")
 	for _, library := range []string{"pandas", "polars", "duckdb", "datasets"} {
 		t.Run(library, func(t *testing.T) {
 			t.Parallel()

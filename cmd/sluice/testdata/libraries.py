@@ -33,6 +33,7 @@ def run(source, *flags, prompt="{{text}}", extension=".parquet"):
 def check_pandas():
     import numpy as np
     import pandas as pd
+    import pyarrow.parquet as pq
     from pandas.testing import assert_frame_equal
 
     frame = pd.DataFrame(
@@ -62,8 +63,12 @@ def check_pandas():
     }
     for name, index in indexes.items():
         frame.set_axis(index).to_parquet(name + ".parquet")
-        back = pd.read_parquet(run(name + ".parquet"))
-        assert_frame_equal(back.drop(columns=ADDED), pd.read_parquet(name + ".parquet"), check_exact=True)
+        source = name + ".parquet"
+        out = run(source)
+        assert pq.read_table(out).drop(ADDED).equals(pq.read_table(source))
+        back = pd.read_parquet(out)
+        # pandas cannot compare dicts that hold arrays.
+        assert_frame_equal(back.drop(columns=[*ADDED, "nested"]), pd.read_parquet(source).drop(columns="nested"))
         assert list(back.index) == list(index)
         assert back.place.iloc[0] == json.loads(back.output.iloc[0])["place"]
     assert list(pd.read_parquet("range.parquet-out.parquet", filters=[("small", "<", 0)]).small) == [-2]
@@ -118,7 +123,7 @@ def check_duckdb():
 
     duckdb.sql("""CREATE TABLE t AS SELECT 'row ' || i AS text, i % 2 AS part, i::utinyint AS small, uuid() AS id,
         interval 3 day AS took, map {i: [date '2024-03-04']} AS days, {'a': [{'b': i / 3}]} AS nested,
-        '{"a": 1}'::json AS json, timestamp_ms '2024-03-04 12:00:00.5' AS stamp, 1.25::decimal(9, 2) AS price
+        '{"a": 1}'::json AS json, timestamp_ns '2024-03-04 12:00:00.5' AS stamp, 1.25::decimal(9, 2) AS price
         FROM range(6) AS r (i)""")
     duckdb.sql("COPY t TO 'parts' (FORMAT parquet, PARTITION_BY part, WRITE_PARTITION_COLUMNS)")
     back = duckdb.read_parquet(run("parts"))

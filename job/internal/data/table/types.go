@@ -57,6 +57,8 @@ func (t Type) Union(other Type) Type {
 	common := Type{Scalar: t.Scalar, List: t.List}
 	isNumber := func(t Type) bool { return t.Scalar == IntegerScalar || t.Scalar == FloatScalar }
 	switch {
+	case t == Type{}:
+		return other
 	case t == other || other.Scalar == UntypedScalar && (t.List || !other.List):
 		return t
 	case t.Scalar == UntypedScalar && (other.List || !t.List):
