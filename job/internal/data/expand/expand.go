@@ -85,7 +85,7 @@ type numbered struct {
 
 // advance takes the source's next row.
 func (n *numbered) advance() error {
-	row, err := n.Reader.Read()
+	row, err := n.Read()
 	if err != nil {
 		return err
 	}

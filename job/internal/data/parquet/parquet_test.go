@@ -160,7 +160,8 @@ func TestAFileThatIsCutShortIsReported(t *testing.T) {
 
 func TestATypeIsKeptOnlyIfItHoldsAllValues(t *testing.T) {
 	dir := t.TempDir()
-	duckDB(t, dir, `COPY (SELECT 1::tinyint a, 1.5::float b, 1.5::decimal(2,1) c, {'x': 1} d, 1::tinyint e) TO 'a.parquet'`)
+	duckDB(t, dir, `COPY (SELECT 1::tinyint a, 1.5::float b, 1.5::decimal(2,1) c, {'x': 1} d, 1::tinyint e)
+		TO 'a.parquet'`)
 	first, json := readFile(t, filepath.Join(dir, "a.parquet")), tabletest.JSON
 	later := []table.Cell{json("300"), json("0.123456789012"), json("100.5"), json(`{"y":1}`), json("2")}
 	file := write(t, first.Names, first.Types, append(first.Cells, later))

@@ -35,7 +35,9 @@ func mend(s *jsonschema.Schema, value gjson.Result) (string, bool) {
 
 // parts returns s and all the schemas that it applies to the same value.
 func parts(s *jsonschema.Schema) []*jsonschema.Schema {
-	return reachable(s, func(s *jsonschema.Schema) []*jsonschema.Schema { return slices.Concat(s.AnyOf, s.OneOf, s.AllOf) })
+	return reachable(s, func(s *jsonschema.Schema) []*jsonschema.Schema {
+		return slices.Concat(s.AnyOf, s.OneOf, s.AllOf)
+	})
 }
 
 // included returns those of the parts that every value must fit, which leaves out alternatives.
