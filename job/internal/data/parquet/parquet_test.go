@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -70,6 +71,8 @@ func TestDuckDBsValuesAreReadAndWrittenBack(t *testing.T) {
 		{`-0.05::decimal(5,2)`, "-0.05"},
 		{`-12345678901234567890.123456789::decimal(38,9)`, "-12345678901234567890.123456789"},
 		{`date '1969-12-31'`, "1969-12-31"},
+		{`'infinity'::date`, "5881580-07-11"},
+		{`'-infinity'::timestamp`, "-290308-12-21 19:59:05.224193"},
 		{`time '18:00:00.5'`, "18:00:00.5"},
 		{`timestamp '1924-03-04 12:30:05.123456'`, "1924-03-04 12:30:05.123456"},
 		{`timestamp_ns '2024-03-04 12:30:05.123456789'`, "2024-03-04 12:30:05.123456789"},
@@ -87,12 +90,12 @@ func TestDuckDBsValuesAreReadAndWrittenBack(t *testing.T) {
 	}
 	var selected, values []string
 	for i, c := range columns {
-		name := string(rune('z' - i)) // The order of the columns is not that of their names.
+		name := "c" + strconv.Itoa(99-i) // The order of the columns is not that of their names.
 		selected, values = append(selected, c.sql+" AS "+name), append(values, c.value)
 	}
 	for _, options := range []string{"COMPRESSION snappy", "COMPRESSION zstd, PARQUET_VERSION v2", "COMPRESSION gzip"} {
 		dir := t.TempDir()
-		duckDB(t, dir, "COPY (SELECT "+strings.Join(selected, ", ")+" UNION ALL BY NAME SELECT NULL AS z) "+
+		duckDB(t, dir, "COPY (SELECT "+strings.Join(selected, ", ")+" UNION ALL BY NAME SELECT NULL AS c99) "+
 			"TO 'theirs.parquet' ("+options+")")
 		got := readFile(t, filepath.Join(dir, "theirs.parquet"))
 		tabletest.Equal(t, got.Values, [][]string{values, make([]string, len(values))})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -249,11 +250,28 @@ func powerOfTen(n int) *big.Int {
 
 // moment returns the time in a cell. A time of day is on the first day of 1970.
 func moment(c table.Cell) time.Time {
-	t, scalar, _ := table.ParseTime(c.Value)
+	t, scalar, ok := table.ParseTime(c.Value)
+	if !ok {
+		return distantMoment(c.Value)
+	}
 	if scalar == table.ClockScalar {
 		return t.AddDate(1970, 0, 0) // It is parsed into the year 0.
 	}
 	return t
+}
+
+var yearAndRest = regexp.MustCompile(`^(-?\d+)(-.*)$`)
+
+// distantMoment parses a time whose year has more than four digits or a sign, as DuckDB's infinity has.
+func distantMoment(text string) time.Time {
+	const leapYear = 2000
+	m := yearAndRest.FindStringSubmatch(text)
+	if m == nil {
+		return time.Time{}
+	}
+	year, _ := strconv.Atoi(m[1])
+	t, _, _ := table.ParseTime(strconv.Itoa(leapYear) + m[2])
+	return t.AddDate(year-leapYear, 0, 0)
 }
 
 var dateScalar = scalar{

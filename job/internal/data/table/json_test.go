@@ -94,7 +94,7 @@ func TestAMalformedArrayNamesItsLineAndItem(t *testing.T) {
 		`{"a":2}`:          "not closed",
 		`{"a":"]`:          "not closed",
 		`{"a":2} {"a":3}]`: "item 2 of the array: not valid JSON",
-		`]`:                "item 2 of the array: not valid JSON",
+		`]`:                "remove the comma",
 		`"text"]`:          "item 2 of the array: not a JSON object",
 		`{"a":2}][{}]`:     "after the end",
 	} {

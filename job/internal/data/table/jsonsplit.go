@@ -57,6 +57,9 @@ func (a *jsonArray) next() (object, error) {
 	if a.closed && a.items == 1 && o.text == "" {
 		return o, a.checkRest()
 	}
+	if o.text == "" {
+		return o, o.fault("remove the comma before it", "it is missing")
+	}
 	return o, a.text.check(o.text, o.line)
 }
 
