@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +10,12 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/proxy/monitor"
 )
 
 // The exit statuses that shells use.
@@ -69,6 +69,14 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 	if err != nil {
 		return err
 	}
+	redirects, err := redirectsOf(routes)
+	if err != nil {
+		return err
+	}
+	routes = nil
+	for _, r := range redirects {
+		routes = append(routes, r.route)
+	}
 	// The status page has the first port, and each route one of its own.
 	listeners := make([]net.Listener, 1+len(routes))
 	for i := range listeners {
@@ -85,9 +93,9 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 	child := exec.Command(args[0], args[1:]...)
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
 	child.Env = append(os.Environ(), bypassHTTPProxy()...)
-	for i, r := range routes {
+	for i, r := range redirects {
 		server.serve(listeners[1+i], r.Name)
-		child.Env = append(child.Env, flags.redirect(r, listeners[1+i].Addr())...)
+		child.Env = append(child.Env, r.announce(listeners[1+i].Addr())...)
 	}
 	notef("the status page is at http://%s/", listeners[0].Addr())
 	status, runErr := runChild(child)
@@ -103,7 +111,7 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 		notef("%v", err) // The exit status belongs to the command.
 	}
 	if runErr == nil {
-		summarizeExec(server, routes)
+		summarizeExec(server.Monitor(), redirects)
 	}
 	if status == 0 {
 		return nil
@@ -112,55 +120,18 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 }
 
 // summarizeExec says what the proxy did, and which upstreams the program never called through it.
-func summarizeExec(server *runningProxy, routes []route) {
-	if totals := server.Totals(); totals.Calls+totals.Refused > 0 {
+func summarizeExec(m *monitor.Monitor, redirects []redirect) {
+	if totals := m.Totals(); totals.Calls+totals.Results[monitor.Refused] > 0 {
 		notef("%s", proxySummary(totals))
 	}
-	for _, r := range routes {
-		if !server.WasCalled(r.Name) {
+	for _, r := range redirects {
+		called := func(other redirect) bool { return other.provider == r.provider && m.WasCalled(other.Name) }
+		if r.Name == r.provider && !slices.ContainsFunc(redirects, called) {
 			notef("warning: no call came through the proxy for %s\n"+
 				"hint: if the program made some, its client does not read %s; pass that to it as its base URL",
-				r.Name, redirectedVariable(r))
+				r.Name, r.variables[0])
 		}
 	}
-}
-
-// redirect returns the variables that point a route's SDK at the proxy, and says what they do.
-func (p *proxyFlags) redirect(r route, address net.Addr) (env []string) {
-	variable := redirectedVariable(r)
-	env = []string{fmt.Sprintf("%s=http://%s%s", variable, address, r.Path())}
-	if p.simulated() {
-		notef("openai calls go to the demo provider, through %s", variable)
-		return append(env, "OPENAI_API_KEY="+demoName)
-	}
-	notef("%s calls go to %s, through %s", r.Name, r.Address(), variable)
-	if _, automatic := baseURLVariable(r.Name); !automatic {
-		notef("no SDK is known to read %s: the program must pass it as its client's base URL", variable)
-	}
-	return env
-}
-
-func redirectedVariable(r route) string {
-	name := r.Name
-	if r.Host() == demoHost {
-		name = "openai"
-	}
-	variable, _ := baseURLVariable(name)
-	return variable
-}
-
-// bypassHTTPProxy returns the variables that keep calls to loopback away from
-// a configured HTTP proxy. Python would send them there, keys in the clear.
-func bypassHTTPProxy() []string {
-	configured := slices.ContainsFunc([]string{"http_proxy", "all_proxy"}, func(name string) bool {
-		return os.Getenv(name) != "" || os.Getenv(strings.ToUpper(name)) != ""
-	})
-	hosts := cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))
-	if !configured || hosts == "*" {
-		return nil
-	}
-	hosts = strings.TrimPrefix(hosts+",127.0.0.1", ",")
-	return []string{"no_proxy=" + hosts, "NO_PROXY=" + hosts}
 }
 
 // runChild runs a command, passes signals on to it, and returns its exit

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/proxy"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 )
 
 const (
@@ -75,26 +76,26 @@ func (f *sizeFlag) String() string { return humanize.IBytes(uint64(*f)) }
 func (*sizeFlag) Type() string { return "size" }
 
 // proxySummary tells what a proxy did, in one line.
-func proxySummary(t proxy.Totals) string {
+func proxySummary(t monitor.Totals) string {
 	parts := []string{
 		count(int(t.Calls), "call"),
 		count(int(t.Input+t.Output), "token"),
-		count(int(t.Throttled), "refusal") + " by the provider",
+		count(int(t.Results[monitor.Throttled]), "refusal") + " by the provider",
 	}
 	for _, part := range []struct {
 		n            int64
 		noun, phrase string
 	}{
-		{t.Rejected, "call", " that it rejected"},
-		{t.Failed, "failed attempt", ""},
-		{t.TurnedAway, "call", " turned away unsent"},
-		{t.GaveUp + t.Abandoned, "caller", " that hung up"},
-		{t.Refused, "error", " from the proxy itself"},
+		{t.Results[monitor.Rejected], "call", " that it rejected"},
+		{t.Results[monitor.Failed], "failed attempt", ""},
+		{t.Results[monitor.Unsent], "call", " turned away unsent"},
+		{t.Results[monitor.GaveUp] + t.Results[monitor.Abandoned], "caller", " that hung up"},
+		{t.Results[monitor.Refused], "error", " from the proxy itself"},
 	} {
 		if part.n > 0 {
 			parts = append(parts, count(int(part.n), part.noun)+part.phrase)
 		}
 	}
-	return fmt.Sprintf("%s; mean wait %s, longest %s", strings.Join(parts, ", "), roughly(t.MeanWait()),
-		roughly(t.Longest))
+	mean := t.Waited / time.Duration(max(1, t.Waits))
+	return fmt.Sprintf("%s; mean wait %s, longest %s", strings.Join(parts, ", "), roughly(mean), roughly(t.Longest))
 }

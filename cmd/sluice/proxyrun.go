@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/proxy"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -26,7 +27,7 @@ type runningProxy struct {
 	base       http.RoundTripper
 	store      sluice.Store
 	closeStore func() error
-	usageLog   *proxy.UsageLog
+	usageLog   *monitor.UsageLog
 	// transports never lose a member, so that a route that is removed and then
 	// added again finds its spend.
 	transports map[quotaName]*sluicehttp.Transport
@@ -55,7 +56,7 @@ func (p *proxyFlags) start(listener net.Listener, routes []route) (*runningProxy
 	if err != nil {
 		return nil, err
 	}
-	r.usageLog = proxy.NewUsageLog(slog.Default())
+	r.usageLog = monitor.NewUsageLog(slog.Default())
 	config, err := r.prepare(p, routes)
 	if err != nil {
 		return nil, errors.Join(err, r.close())
@@ -99,7 +100,7 @@ func (r *runningProxy) prepare(p *proxyFlags, routes []route) (proxy.Config, err
 		if _, shared := ownLimits[name]; !shared {
 			ownLimits[name] = route.ownLimits()
 		}
-		route.Transport = r.transport(name)
+		route.Transport, route.Limits = r.transport(name), slices.Concat(p.quota.limits, ownLimits[name])
 		config.Upstreams = append(config.Upstreams, route.Upstream)
 	}
 	for name, limits := range ownLimits {

@@ -15,13 +15,15 @@ func (c *serveCommand) reload(server *runningProxy, first, current *serveFlags) 
 	if err == nil {
 		err = server.reload(&next.proxyFlags, routes)
 	}
-	server.ReportReload(err)
 	if err != nil {
+		server.Monitor().ReportReload(err, fixedChanges(first, current))
 		notef("the old settings stay, because the reload failed: %v", err)
 		return current
 	}
+	names := fixedChanges(first, next)
+	server.Monitor().ReportReload(nil, names)
 	notef("reloaded %s", c.configPath)
-	if names := fixedChanges(first, next); len(names) > 0 {
+	if len(names) > 0 {
 		notef("warning: only a restart changes %s", strings.Join(names, ", "))
 	}
 	return next

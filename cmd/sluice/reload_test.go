@@ -85,6 +85,7 @@ func TestEachUpstreamHasItsOwnLimitsAndAReloadKeepsTheSpend(t *testing.T) {
 
 	writeConfig(t, path, config, "max-waiting = 5", own.URL, 5)
 	p.reload(t, "only a restart changes max-waiting")
+	wantTexts(t, p.get("/status.json"), "Only a restart changes max-waiting.")
 	p.wantAnswers(t, "own", 3)
 
 	for text, cause := range map[string]string{

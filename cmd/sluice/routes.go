@@ -19,6 +19,8 @@ type route struct {
 	proxy.Upstream
 	// table is nil unless the config file describes the route.
 	table *upstreamTable
+	// explicit is set if --upstream gave its address.
+	explicit bool
 }
 
 func (r route) ownLimits() []sluice.Limit {
@@ -56,7 +58,7 @@ func (p *proxyFlags) namedRoutes() (routes []route, err error) {
 		if indexOfRoute(routes, upstream.Name) >= 0 {
 			return nil, usagef("two [[upstream]] tables have the name %s", upstream.Name)
 		}
-		routes = append(routes, route{upstream, &table})
+		routes = append(routes, route{Upstream: upstream, table: &table})
 	}
 	seen := map[string]bool{}
 	for _, text := range p.upstreams {
@@ -71,7 +73,7 @@ func (p *proxyFlags) namedRoutes() (routes []route, err error) {
 		if i := indexOfRoute(routes, upstream.Name); i >= 0 {
 			routes[i].Upstream = upstream
 		} else {
-			routes = append(routes, route{Upstream: upstream})
+			routes = append(routes, route{Upstream: upstream, explicit: strings.Contains(text, "=")})
 		}
 	}
 	return routes, nil
@@ -127,11 +129,13 @@ func withDefaultRoutes(routes []route) ([]route, error) {
 	return routes, nil
 }
 
-// findAddress returns the address in the SDK's variable, or else the provider's own.
+// findAddress returns the address in the SDK's variable or a framework's, or else the provider's own.
 func findAddress(name string) (address, source string, err error) {
 	variable, _ := baseURLVariable(name)
-	if address := os.Getenv(variable); address != "" {
-		return address, variable, nil
+	for _, source := range append([]string{variable}, frameworkVariables[name]...) {
+		if address := os.Getenv(source); address != "" {
+			return address, source, nil
+		}
 	}
 	if p, known := provider.Lookup(name); known && p.BaseURL != "" {
 		return p.BaseURL, name, nil

@@ -169,7 +169,7 @@ func stopProxy(ctx context.Context, server *runningProxy, drain time.Duration, s
 	if cut > 0 {
 		notef("%s cut short", count(int(cut), "call"))
 	}
-	notef("%s", proxySummary(server.Totals()))
+	notef("%s", proxySummary(server.Monitor().Totals()))
 	return server.close()
 }
 

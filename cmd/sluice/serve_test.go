@@ -148,13 +148,16 @@ func TestSlotsOfAKilledProxyReturnWithinTheLease(t *testing.T) {
 }
 
 func TestServeDrainsOnSIGTERM(t *testing.T) {
-	release := make(chan struct{})
+	arrived, release := make(chan bool, 2), make(chan struct{})
 	u := newProxyUser(t, sluicetest.Config{Script: func(sluicetest.Call) sluicetest.Reply {
+		arrived <- true
 		<-release
 		return sluicetest.Reply{}
 	}})
 	p := u.serve("--limit", "1 concurrent")
-	first, second := p.call("m"), p.call("m")
+	first := p.call("m")
+	<-arrived
+	second := p.call("m")
 	p.awaitWaiting(t)
 	_ = p.Process.Signal(syscall.SIGTERM)
 	testserver.Eventually(t, "the proxy to stop listening", func() bool { return p.get("/healthz") == "" })

@@ -64,8 +64,8 @@ func TestTokenGuardsAllButTheHealthCheck(t *testing.T) {
 			r.get(path, basic(wrong)),
 		} {
 			got.want(t, http.StatusUnauthorized, "token")
-			if !strings.HasPrefix(got.header.Get("WWW-Authenticate"), "Basic") {
-				t.Error("a browser would not ask for the token")
+			if asks := strings.HasPrefix(got.header.Get("WWW-Authenticate"), "Basic"); asks != (path != "/status.json") {
+				t.Errorf("at %s, that a browser asks for the token is %v", path, asks)
 			}
 		}
 	}

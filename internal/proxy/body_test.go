@@ -146,5 +146,7 @@ func TestAReaderThatStallsLosesItsStream(t *testing.T) {
 		}
 	}), setup{ClientTimeout: time.Second})
 	r.raw(announce(0))
-	testserver.Eventually(t, "the call to end", func() bool { return r.Totals().Sent() == 1 && r.calls.used.Load() == 0 })
+	testserver.Eventually(t, "the call to end", func() bool {
+		return r.monitor.WasCalled("ai") && r.calls.used.Load() == 0
+	})
 }

@@ -16,8 +16,7 @@ import (
 // forward sends a request to its upstream and passes the reply on.
 func (s *Server) forward(w http.ResponseWriter, r *http.Request, c *call) {
 	c.Context, c.server, c.host = r.Context(), s, r.Host
-	c.line.User, c.line.Tier = loggedName(r, sluicehttp.UserHeader), loggedName(r, sluicehttp.TierHeader)
-	s.monitor.routed(c.upstream.Name)
+	c.record = s.monitor.Begin(c.upstream.Name, r.Header.Get(sluicehttp.UserHeader), r.Header.Get(sluicehttp.TierHeader))
 	defer c.finish()
 
 	denied := c.resolve(r)
@@ -39,19 +38,8 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, c *call) {
 		c.refuse(w, r, denied)
 		return
 	}
-	s.monitor.received.Add(1)
 	w.Header()["Content-Type"] = nil // If the upstream names none, guess none.
 	s.reverse.ServeHTTP(w, r.WithContext(c))
-}
-
-// loggedName returns a header for the usage log, unless the transport will refuse it as too long.
-func loggedName(r *http.Request, header string) string {
-	const longest = 256
-	name := r.Header.Get(header)
-	if len(name) > longest {
-		return label(name)
-	}
-	return name
 }
 
 // resolve finds the address that the call goes to, or why it must not go.
@@ -68,8 +56,8 @@ func (c *call) resolve(r *http.Request) *refusal {
 }
 
 func (c *call) refuse(w http.ResponseWriter, r *http.Request, why *refusal) {
-	c.replied(why.status, why.reason)
-	c.server.refuse(w, r, why)
+	c.record.Refused(why.status, why.reason, why.message)
+	c.server.writeRefusal(w, r, why, c.record.Waited())
 }
 
 // routeTransport sends each call through the transport of its route.
@@ -81,7 +69,7 @@ func (routeTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.line.Status = res.StatusCode
+	c.record.Responded(res)
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		c.upgraded = res.Body
 	}
@@ -119,17 +107,14 @@ func sendFailed(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case c.stopped() || errors.Is(err, errStopping):
 	case c.Err() != nil:
-		c.line.Status = statusHungUp
 		// If the caller only closed its sending half, to return would give it an empty 200.
 		panic(http.ErrAbortHandler)
 	default:
 		detail := provider.Inspect(r, nil).Account.Redact(strings.TrimPrefix(err.Error(), "sluice: "))
 		c.server.logger.Warn("no reply from the upstream", "upstream", c.upstream.Name, "error", detail)
-		why = &refusal{http.StatusBadGateway, "upstream", fmt.Sprintf("no reply from %s: %s", c.upstream.Name, detail)}
+		why = &refusal{http.StatusBadGateway, reasonUpstream, fmt.Sprintf("no reply from %s: %s", c.upstream.Name, detail)}
 	}
-	c.replied(why.status, why.reason)
-	c.server.monitor.refused(why)
-	why.write(w, r, c.waited)
+	c.refuse(w, r, why)
 }
 
 // A copyBuffer is a quarter of ReverseProxy's own, as every open stream holds one.

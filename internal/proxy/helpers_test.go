@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -42,7 +44,8 @@ type setup struct {
 	Token                          string
 	MaxBody, MaxBuffered, MaxCalls int64
 	ClientTimeout                  time.Duration
-	UsageLog                       *UsageLog
+	UsageLog                       *monitor.UsageLog
+	Address                        string // to listen on, if it is not any free port
 }
 
 // start runs a proxy and its upstream on loopback.
@@ -50,7 +53,7 @@ func start(t *testing.T, upstream http.Handler, c setup) *rig {
 	t.Helper()
 	behind := httptest.NewServer(upstream)
 	t.Cleanup(behind.Close)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", cmp.Or(c.Address, "127.0.0.1:0"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +85,7 @@ func (r *rig) serve(listener net.Listener, c setup) {
 	c.Transport.Logger = logger
 	c.Upstreams = append(c.Upstreams, mustUpstream(r.t, "ai", r.upstream+"/v1"))
 	for i := range c.Upstreams {
-		c.Upstreams[i].Transport = c.Transport
+		c.Upstreams[i].Transport, c.Upstreams[i].Limits = c.Transport, c.Transport.Limits
 	}
 	r.Server = New(Config{
 		Upstreams: c.Upstreams, Token: c.Token, UsageLog: c.UsageLog, Store: c.Transport.Store, Logger: logger,

@@ -18,6 +18,13 @@ import (
 	"github.com/sluice/sluice/sluicetest"
 )
 
+// These limits of the monitor are documented.
+const (
+	maxSeries     = 200
+	maxLabelBytes = 120
+	charted       = 3 * time.Minute
+)
+
 // startBusy returns a proxy that, 2.5 s ago, sent two calls and held one back.
 func startBusy(t *testing.T) *rig {
 	transport := limited(t, "2/m", "9/m per user")
@@ -108,16 +115,6 @@ func TestCallersCannotMakeLabelsGrow(t *testing.T) {
 	})
 }
 
-func TestLongNamesKeepWholeCharactersAndStayApart(t *testing.T) {
-	for _, lead := range []string{"", "a", "ab"} {
-		long := lead + strings.Repeat("한", 50)
-		one, other := label(long+"하나"), label(long+"둘")
-		if one == other || len(one) > maxLabelBytes || strings.ContainsRune(one, '\uFFFD') {
-			t.Errorf("the labels are %q and %q", one, other)
-		}
-	}
-}
-
 func TestIdleSeriesAreDroppedAndHistoryIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startInBubble(t, sluicetest.New(sluicetest.Config{}), setup{})
@@ -129,9 +126,9 @@ func TestIdleSeriesAreDroppedAndHistoryIsBounded(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.wantStatus(map[string]string{
 			"accounts.0.models.#.name":      `["busy"]`,
-			"accounts.0.models.0.history.#": fmt.Sprint(keptSamples),
+			"accounts.0.models.0.history.#": "180",
 		})
-		if sent := r.Totals().Sent(); sent != 8 {
+		if sent := r.monitor.Totals().Calls; sent != 8 {
 			t.Errorf("the total is %d", sent)
 		}
 	})
@@ -167,10 +164,10 @@ func TestManyRejectedKeysLeaveTheProxyIdleAndMakeRoom(t *testing.T) {
 			return store.appends.Load() - before
 		}
 		appendsIn(20 * time.Second)
-		if n := appendsIn(10 * time.Second); n > 10*sampledIdleAccounts {
+		if n := appendsIn(10 * time.Second); n > 10*16 {
 			t.Errorf("the store was asked %d times in 10 s", n)
 		}
-		appendsIn(recently)
+		appendsIn(charted)
 		if n := appendsIn(time.Minute); n > 0 {
 			t.Errorf("later, the store was still asked %d times a minute", n)
 		}

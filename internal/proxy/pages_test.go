@@ -3,16 +3,22 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/sluice/sluice/filestore"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/internal/testkit/testserver"
+	"github.com/sluice/sluice/redisstore"
 	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )
@@ -93,6 +99,11 @@ func TestPageInABrowser(t *testing.T) {
 		"users and jobs are shown":    usersAndJobsAreShown,
 		"lost calls are counted":      lostCallsAreCounted,
 		"trouble is first, and still": troubleIsFirstAndNothingMoves,
+		"long names can be read":      longNamesCanBeRead,
+		"the largest queue is first":  theLargestQueueIsFirst,
+		"a hang is amber":             aHangIsAmberUntilItEnds,
+		"a restart is followed":       aRestartIsFollowed,
+		"the first call works":        theFirstCallWorks,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, tab{t, browser.ctx}) })
 	}
@@ -104,7 +115,7 @@ func namesStayText(t *testing.T, browser tab) {
 	console := chromedp.Console(browser.ctx)
 	browser.open(r, "/token/"+testToken)
 	browser.waitForTopLine("idle", "No calls yet")
-	browser.waitFor("curl http://" + r.host + "/token/$SLUICE_TOKEN/ai/chat/completions")
+	browser.waitFor("curl http://" + r.host + "/token/" + testToken + "/ai/chat/completions")
 
 	name := `</h3><img/src=x/onerror=document.title='run'><script>document.title='run'</script>&amp;`
 	for range 3 {
@@ -137,16 +148,18 @@ func namesStayText(t *testing.T, browser tab) {
 func failuresAreRed(t *testing.T, browser tab) {
 	provider := sluicetest.New(sluicetest.Config{Script: func(c sluicetest.Call) sluicetest.Reply {
 		return map[string]sluicetest.Reply{
-			"500": errorReply(500, "server_error", "It broke"),
-			"401": errorReply(401, "invalid_api_key", "Wrong key"),
-			"404": errorReply(404, "model_not_found", "No such model"),
-			"429": errorReply(429, "insufficient_quota", "Pay first"),
+			"500":    errorReply(500, "server_error", "It broke"),
+			"401":    errorReply(401, "invalid_api_key", "Wrong key"),
+			"404":    errorReply(404, "model_not_found", "No such model"),
+			"429":    errorReply(429, "insufficient_quota", "Pay first"),
+			"broken": {Fault: sluicetest.Truncated},
 		}[c.Model]
 	}})
 	closed := mustUpstream(t, "closed", fmt.Sprint("http://127.0.0.1:", testserver.Port(t)))
 	for model, want := range map[string]string{
-		"500": "answers 500: It broke", "401": "answers 401: Wrong key", "404": "answers 404: No such model",
-		"429": "answers 429: Pay first", "closed": "gives no reply", "spent": "1 requests/d, which frees up in 24 h",
+		"500": "got 500: It broke", "401": "got 401: Wrong key", "404": "got 404: No such model",
+		"429": "got 429: Pay first", "closed": "gives no reply", "broken": "Streams break off",
+		"spent": "1 requests/d; there is room again in 24 h",
 	} {
 		transport := limited(t, "1/d for spent")
 		transport.MaxAttempts = 1
@@ -155,18 +168,14 @@ func failuresAreRed(t *testing.T, browser tab) {
 		if model == "closed" {
 			path = "/closed/chat/completions"
 		}
-		r.send(r.request(http.MethodPost, path, chatBody(model, false)))
+		r.send(r.request(http.MethodPost, path, chatBody(model, model == "broken")))
 		browser.open(r, "/")
 		browser.waitForTopLine("error", want)
 	}
 }
 
 func usersAndJobsAreShown(t *testing.T, browser tab) {
-	store, err := filestore.Open(t.TempDir(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { store.Close() })
+	store := openFileStore(t)
 	transport := limited(t, "1/m per user in free")
 	transport.Store = store
 	r := start(t, sluicetest.New(sluicetest.Config{}), setup{Transport: transport})
@@ -202,28 +211,72 @@ func lostCallsAreCounted(t *testing.T, browser tab) {
 	}
 	browser.open(r, "/")
 	browser.waitForTopLine("waiting", "3 calls are waiting")
-	browser.waitUntil(`parseFloat(totals.lastElementChild.querySelector("dd").textContent) > 0`)
+	browser.waitUntil(`/Waiting\s+3\s*oldest [\d.]+ s/.test(totals.innerText)`)
 	r.chat("m").want(t, http.StatusServiceUnavailable, "busy")
 	r.get("/nowhere")
 	hangUp()
 	browser.waitUntil(`/3 ×\s+Hung up while waiting/.test(document.body.innerText)`)
-	browser.waitUntil(`/1 ×\s+404 no-route.*1 ×\s+503 busy.*--max-calls/s.test(own.innerText)`)
+	browser.waitUntil(`/1 ×\s+404.*no-route.*1 ×\s+503.*busy.*--max-calls/s.test(own.innerText)`)
+}
+
+// A replay is a page that shows statuses which were recorded in fake time.
+type replay struct {
+	*httptest.Server
+	status atomic.Pointer[string]
+}
+
+func (b tab) replay(status string) *replay {
+	files := monitor.New(nil, nil).Handler()
+	r := &replay{}
+	r.status.Store(&status)
+	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/status.json" {
+			_, _ = io.WriteString(w, *r.status.Load())
+		} else {
+			files.ServeHTTP(w, req)
+		}
+	}))
+	b.t.Cleanup(r.Close)
+	b.open(&rig{host: r.Listener.Addr().String()}, "/")
+	return r
+}
+
+func aHangIsAmberUntilItEnds(t *testing.T, browser tab) {
+	var hanging, over string
+	synctest.Test(t, func(t *testing.T) {
+		r := startInBubble(t, sluicetest.New(sluicetest.Config{Script: func(sluicetest.Call) sluicetest.Reply {
+			return sluicetest.Reply{Delay: 45 * time.Second}
+		}}), setup{})
+		go r.chat("m")
+		time.Sleep(40 * time.Second)
+		hanging = r.get("/status.json").body
+		time.Sleep(10 * time.Second)
+		over = r.get("/status.json").body
+	})
+	page := browser.replay(hanging)
+	browser.waitForTopLine("warning", "The provider hangs")
+	browser.waitUntil(`/In flight\s+1\s*oldest 40 s/.test(totals.innerText)`)
+	page.status.Store(&over)
+	browser.waitForTopLine("ok", "Nothing is wrong")
 }
 
 func troubleIsFirstAndNothingMoves(t *testing.T, browser tab) {
-	r := start(t, sluicetest.New(sluicetest.Config{}), setup{Transport: limited(t, "1000/s", "1/d for z*")})
-	for i := range 30 {
-		r.chat(fmt.Sprint("idle-", i))
-	}
-	testserver.Eventually(t, "the calls to end", func() bool { return r.calls.used.Load() == 0 })
-	for range idleSamplesIfShort + 1 {
-		r.monitor.sample()
-	}
-	long := strings.Repeat("한", 50)
-	for _, model := range []string{"a", "b", "c", "d", long + "하나", long + "둘"} {
-		r.chat(model)
-	}
-	browser.open(r, "/")
+	var calm, blocked string
+	synctest.Test(t, func(t *testing.T) {
+		r := startInBubble(t, sluicetest.New(sluicetest.Config{}), setup{Transport: limited(t, "1000/s", "1/d for z*")})
+		for i := range 30 {
+			r.chat(fmt.Sprint("idle-", i))
+		}
+		time.Sleep(2 * time.Minute)
+		long := strings.Repeat("한", 50)
+		for _, model := range []string{"a", "b", "c", "d", long + "하나", long + "둘"} {
+			r.chat(model)
+		}
+		calm = r.get("/status.json").body
+		r.chat("z-blocked")
+		blocked = r.get("/status.json").body
+	})
+	page := browser.replay(calm)
 	browser.waitFor("30 idle models")
 	browser.want(`document.querySelectorAll(".models .model").length`, "6")
 	browser.want(`document.body.innerText.includes("\uFFFD")`, "false")
@@ -234,7 +287,7 @@ func troubleIsFirstAndNothingMoves(t *testing.T, browser tab) {
 		`.map((e) => e.dataset.name + e.getBoundingClientRect().top)`
 	browser.eval(`scrollTo(0, 300)`)
 	before := browser.eval(places)
-	r.chat("z-blocked")
+	page.status.Store(&blocked)
 	browser.waitForTopLine("error", "z-blocked")
 	browser.want(places, before)
 
@@ -243,8 +296,136 @@ func troubleIsFirstAndNothingMoves(t *testing.T, browser tab) {
 	browser.want(`document.querySelector(".model summary").getBoundingClientRect().bottom < innerHeight`, "true")
 
 	browser.eval(`scrollTo(0, 1e6)`)
+	page.Close()
+	browser.waitForTopLine("error", "Not connected")
+}
+
+// wantVisible checks that the end of some text in an element is drawn, and not cut off by any box around it.
+func (b tab) wantVisible(selector, text string) {
+	b.t.Helper()
+	b.want(fmt.Sprintf(`((selector, text) => [...document.querySelectorAll(selector)].some((element) => {
+		const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+		while (walker.nextNode() && !walker.currentNode.data.includes(text));
+		const node = walker.currentNode, end = node.textContent.lastIndexOf(text) + text.length;
+		if (!node.data?.includes(text)) return false;
+		const range = new Range();
+		range.setStart(node, end - 1);
+		range.setEnd(node, end);
+		const box = range.getBoundingClientRect();
+		for (let parent = node.parentElement; parent; parent = parent.parentElement) {
+			const outer = parent.getBoundingClientRect();
+			if (box.right > outer.right + 1 || box.bottom > outer.bottom + 1) return false;
+		}
+		return box.width > 0;
+	}))(%q, %q)`, selector, text), "true")
+}
+
+func longNamesCanBeRead(t *testing.T, browser tab) {
+	const model = "accounts/example/models/llama-v3p1-405b-instruct-fine-tuned-2025-06-"
+	provider := sluicetest.New(sluicetest.Config{Script: func(c sluicetest.Call) sluicetest.Reply {
+		return map[string]sluicetest.Reply{model + "02": errorReply(404, "model_not_found", "No such model")}[c.Model]
+	}})
+	r := start(t, provider, setup{})
+	r.chat(model+"01", "Sluice-User: "+strings.Repeat("customer", 20)+"-17", "Sluice-Tier: enterprise")
+	r.chat(model + "02")
+	browser.open(r, "/")
+	browser.waitForTopLine("error", "rejects")
+	browser.wantVisible("#verdict h2", "rejects calls")
+	browser.wantVisible("#verdict .subject", "06-02")
+	browser.wantVisible(".model h3", "06-01")
+	browser.wantVisible(".model h3", "06-02")
+	browser.wantVisible(".users li", "-17")
+	browser.wantVisible(".users li", "enterprise")
+	browser.want(`document.documentElement.scrollWidth <= innerWidth`, "true")
+}
+
+// queueCalls leaves so many of a user's calls waiting, behind one that has spent the user's limit.
+func (r *rig) queueCalls(calls int, user, tier string) {
+	r.chat("m", "Sluice-User: "+user, "Sluice-Tier: "+tier)
+	for range calls {
+		go r.chat("m", "Sluice-User: "+user, "Sluice-Tier: "+tier)
+	}
+}
+
+func theLargestQueueIsFirst(t *testing.T, browser tab) {
+	transport := limited(t, "1/8m per user in free", "1/9m per user in pro")
+	r := start(t, sluicetest.New(sluicetest.Config{}), setup{Transport: transport})
+	for user := range 6 {
+		r.queueCalls(1, fmt.Sprint("u", user), "free")
+	}
+	r.queueCalls(40, "large", "pro")
+	browser.open(r, "/")
+	browser.waitForTopLine("waiting", "40 calls are waiting for the limit of 1 requests/9m per user in pro")
+	browser.waitForTopLine("waiting", "6 calls are waiting for the limit of 1 requests/8m per user in free")
+	browser.waitUntil(`/^large\s+pro\s+40 calls.*and 1 more call$/s.test(document.querySelector(".queue ul").innerText +
+		document.querySelector(".queue p").innerText)`)
+}
+
+func aRestartIsFollowed(t *testing.T, browser tab) {
+	provider := sluicetest.New(sluicetest.Config{})
+	address := fmt.Sprint("127.0.0.1:", testserver.Port(t))
+	r := start(t, provider, setup{Address: address, Token: testToken, Transport: limited(t, "1/9m per user")})
+	token := "Sluice-Token: " + testToken
+	r.chat("m", token, "Sluice-User: ann")
+	go r.chat("m", token, "Sluice-User: ann")
+	browser.open(r, "/token/"+testToken)
+	browser.waitForTopLine("waiting", "1 call is waiting")
+	browser.eval(`scrollTo(0, 300)`)
 	r.Shutdown(expired())
 	browser.waitForTopLine("error", "Not connected")
+
+	r = start(t, provider, setup{Address: address, Token: testToken})
+	browser.waitForTopLine("idle", "No calls yet")
+	browser.want(`document.querySelectorAll(".account").length`, "0")
+	r.Shutdown(expired())
+
+	start(t, provider, setup{Address: address, Token: "another-" + testToken})
+	browser.waitForTopLine("error", "The token is refused")
+}
+
+func theFirstCallWorks(t *testing.T, browser tab) {
+	testserver.Need(t, "curl", "install the curl package")
+	r := start(t, sluicetest.New(sluicetest.Config{Key: testKey}), setup{Token: testToken})
+	browser.do(chromedp.Navigate("http://anyone:" + testToken + "@" + r.host + "/"))
+	browser.waitFor("put it in AI_API_KEY. Set SLUICE_TOKEN")
+	shell := exec.Command("sh", "-c", browser.eval(`document.querySelector("#empty code").textContent`))
+	shell.Env = []string{"PATH=" + os.Getenv("PATH"), "AI_API_KEY=" + testKey, "SLUICE_TOKEN=" + testToken}
+	output, err := shell.Output()
+	if err != nil || !strings.Contains(string(output), `"choices"`) {
+		t.Fatalf("the command gave %s, %v", output, err)
+	}
+	browser.waitForTopLine("ok", "1 call was answered")
+
+	r.monitor.ReportReload(nil, []string{"max-wait"})
+	browser.waitForTopLine("warning", "Only a restart changes max-wait")
+}
+
+func TestThePageFollowsRedisDownAndBack(t *testing.T) {
+	t.Parallel()
+	redis := testserver.StartRedis(t)
+	store, err := redisstore.Open(redis.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { store.Close() })
+	transport := limited(t, "100/h")
+	transport.Store = store
+	r := start(t, sluicetest.New(sluicetest.Config{}), setup{Transport: transport})
+	r.chat("m").want(t, http.StatusOK, "")
+	browser := newTab(t)
+	browser.open(r, "/")
+	browser.waitForTopLine("ok", "Nothing is wrong")
+	browser.waitFor("1 of 100 spent")
+
+	redis.Stop()
+	browser.waitForTopLine("error", "The store cannot be reached") // although no call waits
+	held := inBackground(func() reply { return r.chat("m") })
+	browser.waitForTopLine("error", "1 call is waiting for the shared store")
+
+	redis.Start() // It has lost its data, which the proxy puts back.
+	held().want(t, http.StatusOK, "")
+	browser.waitForTopLine("ok", "Nothing is wrong")
+	browser.waitUntil(`/[23] of 100 spent/.test(document.body.innerText)`) // A write that got no reply may count too.
 }
 
 func expired() context.Context {

@@ -1,5 +1,5 @@
 // Package proxy puts a [sluicehttp.Transport] behind an HTTP server, so that
-// programs in any language can use it, and shows what the transport is doing.
+// programs in any language can use it, and tells a [monitor.Monitor] what it is doing.
 //
 // It decides who may call and where a call goes. When a call is sent, and
 // whether it is sent again, is left to the transport.
@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 )
 
 // The defaults of a [Config].
@@ -47,11 +48,10 @@ type Config struct {
 	MaxBuffered int64 // bytes in the bodies of all open calls
 	MaxCalls    int64 // open calls, waiting or in flight
 
-	// UsageLog, if set, gets a line for each call. The caller closes it.
-	UsageLog *UsageLog
-
 	// The fields below keep their first values when the server is reloaded.
 
+	// UsageLog, if set, gets a line for each call. The caller closes it.
+	UsageLog *monitor.UsageLog
 	// Store, if set, is where the page looks for other processes that use the upstreams.
 	Store sluice.Store
 	// ClientTimeout is how long a caller may stall while sending or receiving.
@@ -77,7 +77,7 @@ type Server struct {
 	http     http.Server
 	reverse  httputil.ReverseProxy
 	pages    http.Handler
-	monitor  *monitor
+	monitor  *monitor.Monitor
 	watcher  watcher
 	calls    semaphore
 	buffered semaphore
@@ -92,8 +92,9 @@ type Server struct {
 // New returns a server that is ready for [Server.Serve]. The caller must end
 // it with [Server.Shutdown].
 func New(c Config) *Server {
-	s := &Server{logger: cmp.Or(c.Logger, slog.Default()), monitor: newMonitor()}
-	s.watcher.store = c.Store
+	s := &Server{logger: cmp.Or(c.Logger, slog.Default())}
+	s.monitor = monitor.New(c.UsageLog, s.describe)
+	s.watcher.store, _ = c.Store.(listedStore)
 	s.reverse = httputil.ReverseProxy{
 		Transport:    routeTransport{},
 		Rewrite:      rewrite,
@@ -114,9 +115,23 @@ func New(c Config) *Server {
 		ErrorLog:       slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 	}
 	s.Reload(c)
-	s.pages = s.newPages()
-	s.background.Go(func() { s.monitor.run(base) })
+	s.pages = s.monitor.Handler()
+	s.background.Go(func() { s.monitor.Run(base) })
 	return s
+}
+
+// Monitor returns what has followed the server's calls.
+func (s *Server) Monitor() *monitor.Monitor { return s.monitor }
+
+// describe tells the monitor what no call does.
+func (s *Server) describe(known []sluice.Snapshot) monitor.Proxy {
+	config := s.config.Load()
+	p := monitor.Proxy{Guarded: config.Token != "", OpenCalls: s.calls.used.Load(), BufferedBytes: s.buffered.used.Load()}
+	for _, u := range config.Upstreams {
+		p.Routes = append(p.Routes, u.describe())
+	}
+	p.Shared, p.StoreErr = s.watcher.snapshots(config.Upstreams, known)
+	return p
 }
 
 // Reload applies c to the calls that arrive from now on. Open calls go on as they began.

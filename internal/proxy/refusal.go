@@ -3,6 +3,7 @@ package proxy
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"time"
 
@@ -16,6 +17,9 @@ type refusal struct {
 	reason  string // for the Sluice-Error header and the metrics
 	message string
 }
+
+// reasonUpstream is that of a call for which the transport has no reply.
+const reasonUpstream = "upstream"
 
 var (
 	notForwardProxy = &refusal{http.StatusBadRequest, "bad-request",
@@ -62,7 +66,7 @@ func slowClient(timeout time.Duration) *refusal {
 
 func tooManyCalls(limit int64) *refusal {
 	return &refusal{http.StatusServiceUnavailable, "busy",
-		fmt.Sprintf("%d calls are already open (--max-calls)", limit)}
+		fmt.Sprintf("the proxy has as many calls open as it may, %d (--max-calls)", limit)}
 }
 
 func tooManyBytes(limit int64) *refusal {
@@ -70,31 +74,30 @@ func tooManyBytes(limit int64) *refusal {
 		fmt.Sprintf("the bodies of open calls would exceed %d bytes (--max-buffered)", limit)}
 }
 
+// refuse answers a request that is for no route. One that only looks, as a browser or a scraper does, harms no call.
 func (s *Server) refuse(w http.ResponseWriter, r *http.Request, why *refusal) {
-	if !isBrowserHabit(r, why) {
-		s.monitor.refused(why)
+	// A browser asks for the password only after this, and is then not refused.
+	signingIn := why == noToken && r.URL.Path == "/" && r.Header["Authorization"] == nil
+	if !signingIn {
+		s.monitor.Refused(why.status, why.reason, why.message, r.Method != http.MethodGet && r.Method != http.MethodHead)
 	}
-	s.logger.Debug("refused a request", "reason", why.reason, "from", r.RemoteAddr)
-	why.write(w, r, 0)
+	s.writeRefusal(w, r, why, 0)
 }
 
-// isBrowserHabit reports a refusal that comes of merely opening the page: a
-// browser looks for an icon, and tries without the password before it asks for one.
-func isBrowserHabit(r *http.Request, why *refusal) bool {
-	firstTry := why == noToken && r.URL.Path == "/" && r.Header["Authorization"] == nil
-	return firstTry || r.URL.Path == "/favicon.ico"
-}
-
-// write answers in the error shape of the API that was called, so that the
+// writeRefusal answers in the error shape of the API that was called, so that the
 // caller's SDK shows the message.
-func (why *refusal) write(w http.ResponseWriter, r *http.Request, waited time.Duration) {
+func (s *Server) writeRefusal(w http.ResponseWriter, r *http.Request, why *refusal, secondsWaited float64) {
+	s.logger.Debug("refused a request", "reason", why.reason, "from", r.RemoteAddr)
 	h := w.Header()
 	h.Set("Content-Type", "application/json")
 	h.Set(sluicehttp.ErrorHeader, why.reason)
-	h.Set(sluicehttp.WaitedHeader, fmt.Sprint(seconds(waited)))
+	h.Set(sluicehttp.WaitedHeader, fmt.Sprint(secondsWaited))
 	switch why.status {
 	case http.StatusUnauthorized:
-		h.Set("WWW-Authenticate", `Basic realm="Sluice"`)
+		// The page's own requests must fail at once, and not wait behind a prompt for a password.
+		if path.Base(r.URL.Path) != "status.json" {
+			h.Set("WWW-Authenticate", `Basic realm="Sluice"`)
+		}
 	case http.StatusServiceUnavailable:
 		h.Set("Retry-After", "1")
 	case http.StatusBadGateway:

@@ -3,6 +3,8 @@ package proxy
 import (
 	"net/http"
 	"net/url"
+
+	"github.com/sluice/sluice/internal/proxy/monitor"
 )
 
 // ownRouteKey is the context key for the route that has a port to itself.
@@ -35,7 +37,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	case path == "":
 		// The page's relative links need the slash.
 		http.Redirect(w, r, prefix+"/", http.StatusFound)
-	case isPage(name) && rest == "":
+	case monitor.Serves(name) && rest == "":
 		http.StripPrefix(prefix, s.pages).ServeHTTP(w, r)
 	default:
 		s.refuse(w, r, noRoute(config.Upstreams))

@@ -56,12 +56,11 @@ func (s *Server) checkTimeToFinish(c *call) error {
 		return nil
 	}
 	for c.Err() == nil {
-		othersInFlight := c.series.inFlight.Load() > 0
-		slowest, known := s.monitor.slowestAnswer(c.series)
+		slowest, known, inFlight := c.record.Outlook()
 		if known && time.Duration(drainMargin*float64(slowest)) < time.Until(*deadline) {
 			return nil
 		}
-		if known || !othersInFlight {
+		if known || inFlight == 0 {
 			break
 		}
 		time.Sleep(drainPoll) // The first answer will show how long one takes.

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/sluicehttp"
 )
 
@@ -24,6 +26,8 @@ type Upstream struct {
 	// Transport sends the route's calls, and holds its limits. Routes that
 	// share a quota share a transport.
 	Transport *sluicehttp.Transport
+	// Limits are those that the transport has been given, for the status page.
+	Limits []sluice.Limit
 	// TakesAzure lets the route "openai" carry calls that were made for Azure,
 	// although its host is not one of Azure's.
 	TakesAzure bool
@@ -37,7 +41,7 @@ func CheckName(name string) error {
 	if !namePattern.MatchString(name) {
 		return errors.New("a name is a letter followed by letters, digits, - or _, as in local=http://localhost:8000/v1")
 	}
-	if isPage(name) || name == tokenSegment {
+	if monitor.Serves(name) || name == tokenSegment {
 		return fmt.Errorf("the proxy uses /%s itself; choose another name", name)
 	}
 	return nil
@@ -73,12 +77,22 @@ func (u Upstream) Address() string {
 	return u.base.Scheme + "://" + u.base.Host + path
 }
 
-// variable returns the variable from which an SDK reads the route's base URL, or "".
-func (u Upstream) variable() string {
-	if provider, known := provider.Lookup(u.Name); known {
-		return provider.BaseURLVar
+// describe returns the route as the status page needs it.
+func (u Upstream) describe() monitor.Route {
+	const chatPath = "/chat/completions"
+	route := monitor.Route{
+		Name: u.Name, Address: u.Address(), Host: u.Host(), Limits: u.Limits,
+		ChatPath: chatPath, KeyVariable: strings.ToUpper(strings.ReplaceAll(u.Name, "-", "_")) + "_API_KEY",
 	}
-	return ""
+	if known, isKnown := provider.Lookup(u.Name); isKnown {
+		route.URLVariable = known.BaseURLVar
+		// Some providers' base URLs lack the version that their endpoints lie under.
+		address, err := known.BatchURL(u.base.String(), chatPath)
+		if err == nil {
+			route.ChatPath = strings.TrimPrefix(address, u.base.String())
+		}
+	}
+	return route
 }
 
 // anthropicResources are the paths of Anthropic's API that lie under /v1.

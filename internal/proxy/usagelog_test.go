@@ -1,28 +1,40 @@
-//go:build unix
-
 package proxy
 
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/sluice/sluice/internal/testkit/testserver"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/sluicetest"
 )
 
-func openUsageLog(t *testing.T, path string) *UsageLog {
+// A usageLine has the documented fields of the usage log.
+type usageLine struct {
+	Time                                     time.Time
+	Route, Account, Model, User, Tier, Error string
+	Status, Attempts                         int
+
+	InputTokens      int     `json:"input_tokens"`
+	CachedTokens     int     `json:"cached_tokens"`
+	OutputTokens     int     `json:"output_tokens"`
+	TokensUnreported bool    `json:"tokens_unreported"`
+	WaitSeconds      float64 `json:"wait_seconds"`
+	WaitCause        string  `json:"wait_cause"`
+	WaitLimit        string  `json:"wait_limit"`
+	ProviderSeconds  float64 `json:"provider_seconds"`
+}
+
+func openUsageLog(t *testing.T, path string) *monitor.UsageLog {
 	t.Helper()
-	log := NewUsageLog(slog.New(slog.DiscardHandler))
+	log := monitor.NewUsageLog(slog.New(slog.DiscardHandler))
 	err := log.Open(path)
 	if err != nil {
 		t.Fatal(err)
@@ -85,7 +97,7 @@ func TestUsageLogHasOneLineForEachCall(t *testing.T) {
 		want := []usageLine{
 			{Model: "m", User: `ann "1"`, Tier: "pro", Status: 200, Attempts: 1, ProviderSeconds: 2},
 			{Model: "m", Status: 200, Attempts: 1, ProviderSeconds: 2, WaitSeconds: 8.2, WaitCause: "limit"},
-			{Model: "m", Status: statusHungUp, Error: "hung-up", WaitSeconds: 1, WaitCause: "limit"},
+			{Model: "m", Status: 499, Error: "hung-up", WaitSeconds: 1, WaitCause: "limit"},
 			{Model: "m", Status: 429, Error: "max-wait", WaitCause: "limit"},
 			{Model: "broken", Status: 500, Error: "server-error", Attempts: 3, ProviderSeconds: 6, WaitCause: "retry"},
 			{Status: 400, Error: "bad-request"},
@@ -135,75 +147,6 @@ func TestUsageLogHasCachedTokensAndSaysWhenThereAreNoFigures(t *testing.T) {
 		}
 		if !got[1].TokensUnreported {
 			t.Errorf("the call with no figures is %+v", got[1])
-		}
-	})
-}
-
-func TestAStalledDiskHoldsNoCallAndLosesNoLine(t *testing.T) {
-	// A pipe that nobody reads is a disk that never answers.
-	path := filepath.Join(t.TempDir(), "pipe")
-	err := syscall.Mkfifo(path, 0o600)
-	if err != nil {
-		t.Fatal(err)
-	}
-	log := openUsageLog(t, path)
-	r := start(t, sluicetest.New(sluicetest.Config{}), setup{UsageLog: log})
-	const calls = 20
-	for range calls {
-		r.chat("m").want(t, http.StatusOK, "")
-	}
-	testserver.Eventually(t, "the calls to end", func() bool { return r.calls.used.Load() == 0 })
-	for range maxBacklog {
-		log.add(usageLine{})
-	}
-	r.wantStatus(map[string]string{"findings.0.sentence": "the disk does not keep up"})
-	r.wantMetrics("sluice_proxy_usage_lines_dropped_total 20")
-
-	pipe, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer pipe.Close()
-	closed := make(chan error)
-	go func() {
-		testserver.Eventually(t, "the backlog to be written", func() bool { return log.backlogLength() == 0 })
-		closed <- log.Close()
-	}()
-	text, _ := io.ReadAll(pipe)
-	if n := strings.Count(string(text), `"route":"ai"`); n != calls {
-		t.Errorf("%d calls are in the log", n)
-	}
-	if err := <-closed; err == nil || !strings.Contains(err.Error(), "20 lines") {
-		t.Errorf("Close gave %v", err)
-	}
-}
-
-func (l *UsageLog) backlogLength() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.unwritten
-}
-
-func TestUsageLogFollowsRotationAndOutlastsAFailure(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		path, rotated := filepath.Join(dir, "logs", "usage"), filepath.Join(dir, "old", "usage")
-		_ = os.Mkdir(filepath.Dir(path), 0o700)
-		log := openUsageLog(t, path)
-		log.add(usageLine{User: "before"})
-		time.Sleep(time.Second)
-
-		_ = os.Rename(filepath.Dir(path), filepath.Dir(rotated))
-		log.add(usageLine{User: "after"})
-		time.Sleep(time.Minute)
-		if _, trouble := log.state(); trouble == nil {
-			t.Error("a missing folder is not reported")
-		}
-		_ = os.Mkdir(filepath.Dir(path), 0o700)
-		err := log.Close()
-		old, now := readUsageLog(t, rotated), readUsageLog(t, path)
-		if err != nil || len(old) != 1 || len(now) != 1 || now[0].User != "after" {
-			t.Errorf("the files have %v and %v; Close gave %v", old, now, err)
 		}
 	})
 }

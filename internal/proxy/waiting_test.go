@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/sluicetest"
 )
 
@@ -29,8 +30,8 @@ func TestCallsWaitInsteadOfFailing(t *testing.T) {
 		}
 		callers.Wait()
 		wantElapsed(t, "all were answered", begin, 60*time.Second, 62*time.Second)
-		got := r.Totals()
-		counted := got.Calls == 30 && got.Accepted == 30 && got.Sent() == 30
+		got := r.monitor.Totals()
+		counted := got.Calls == 30 && got.Results[monitor.Accepted] == 30 && got.Waits == 30
 		if !counted || got.Longest < time.Minute || got.Output != int64(provider.Stats().Output) {
 			t.Errorf("totals are %+v, the provider's %+v", got, provider.Stats())
 		}

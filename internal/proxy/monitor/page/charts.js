@@ -1,7 +1,7 @@
 // Draws the histories of limits and of traffic, which have one sample a second.
 
 import { write } from "./dom.js";
-import { count, duration, percent, sum } from "./format.js";
+import { count, oldest, percent, sum } from "./format.js";
 
 const minute = 60; // samples
 const smoothing = 10; // samples that a rate is taken over
@@ -29,9 +29,9 @@ function roundUp(n) {
 let samples = minute; // across a chart
 
 // fitCharts widens all charts alike, a minute at a time, as the history grows.
-export function fitCharts(models, mostSamples) {
+export function fitCharts(models) {
   const longest = Math.max(1, ...models.map((model) => model.history?.length ?? 0));
-  samples = Math.min(mostSamples, Math.ceil(longest / minute) * minute);
+  samples = Math.ceil(longest / minute) * minute;
 }
 
 export function drawChart(figure, chart) {
@@ -113,7 +113,7 @@ export function trafficCharts(model) {
     {
       title: "Waiting",
       value: count(model.waiting),
-      note: model.waiting ? `oldest ${duration(model.oldest_ms)}` : "now",
+      note: oldest(model.oldest_wait_ns) || "now",
       values: points.map((point) => point.waiting ?? 0),
       least: 5,
       format: count,

@@ -31,11 +31,16 @@ export function fill(parent, template, items, draw) {
 const ranks = { error: 0, warning: 1, waiting: 2, ok: 2, idle: 3 };
 
 // arrange draws named items, each always in the same element: those in trouble first, and idle ones inside
-// the fold. Unless mayMove is set, no element changes its place, and new ones go last.
+// the fold. Unless mayMove is set, no element changes its place, and new ones go last. What is gone goes at once.
 export function arrange({ list, fold, template, noun, items, mayMove, draw }) {
   const folded = fold.querySelector(":scope > div");
   const elements = new Map([...list.children, ...folded.children].map((element) => [element.dataset.name, element]));
   const names = new Set(items.map((item) => item.name));
+  for (const [name, element] of elements) {
+    if (names.has(name)) continue;
+    element.remove();
+    elements.delete(name);
+  }
   for (const item of items) {
     if (!elements.has(item.name)) {
       const element = copyOf(template);
@@ -49,11 +54,6 @@ export function arrange({ list, fold, template, noun, items, mayMove, draw }) {
   }
 
   if (mayMove) {
-    for (const [name, element] of elements) {
-      if (names.has(name)) continue;
-      element.remove();
-      elements.delete(name);
-    }
     const sorted = [...elements.values()].sort((a, b) => ranks[a.dataset.level] - ranks[b.dataset.level]);
     putInOrder(list, sorted.filter((element) => element.dataset.level !== "idle"));
     putInOrder(folded, sorted.filter((element) => element.dataset.level === "idle"));

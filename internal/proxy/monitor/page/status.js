@@ -2,16 +2,17 @@
 
 import { drawChart, fitCharts, lastMinute, limitChart, trafficCharts } from "./charts.js";
 import { arrange, fill, isReading, write } from "./dom.js";
-import { ago, count, duration, percent, phrases, plural, sum } from "./format.js";
+import { ago, count, oldest, percent, phrases, plural, sum } from "./format.js";
 
 const refreshPeriod = 1000; // ms
 const fetchTimeout = 4000; // ms
 const fewModels = 3; // Up to this many in an account show their charts unasked.
-const shownQueues = 5;
+const shownQueues = 6;
+const keptEnd = 10; // letters of a name in the top line
+const news = 60e9; // ns for which an error is drawn in red
 
 const byId = (id) => document.getElementById(id);
-const modelName = (name) => name || "(no model)";
-const hostOf = (account) => account.name.split("/")[0];
+const modelName = (name = "") => (name === "*" ? "(any model)" : name || "(no model)");
 const byName = (a, b) => a.name.localeCompare(b.name) || b.priority - a.priority;
 const inTrouble = (item) => item.level === "error" || item.level === "warning";
 
@@ -21,30 +22,36 @@ let heardAt;
 // The top line.
 
 function verdictOf(models) {
-  const [worst] = status.findings;
-  if (worst) {
-    const hosts = new Set(status.accounts.map(hostOf));
-    const where = worst.account && hosts.size > 1 ? ` at ${hostOf({ name: worst.account })}` : "";
-    const headline = `${worst.account ? modelName(worst.model) : "The proxy"} ${worst.state}${where}`;
-    const others = status.findings.slice(1).filter(inTrouble).length;
-    const title = inTrouble(worst) ? phrases(headline, others && `${count(others)} more`) : "Nothing is wrong";
-    return { ...worst, title, sentence: inTrouble(worst) ? worst.sentence : `${headline}. ${worst.sentence}` };
+  const [first, ...rest] = status.findings;
+  if (first) {
+    const more = (first.alike ?? 0) + rest.filter(inTrouble).length;
+    const where = phrases(first.account && `at ${first.account.split("/")[0]}`, more && `and ${count(more)} more`);
+    return { ...first, name: first.account && modelName(first.model), where };
   }
   if (status.accounts.length === 0) {
-    return { level: "idle", title: "No calls yet", sentence: "The proxy is running, and nothing is wrong." };
+    return { level: "idle", headline: "No calls yet", sentence: "The proxy is running, and nothing is wrong." };
   }
-  const answered = sum(models.flatMap(lastMinute), "accepted");
+  const recent = models.flatMap(lastMinute);
+  const errors = sum(recent, "errors");
   const processes = status.accounts.flatMap((account) => account.processes ?? []);
   const others = new Set(processes.filter((process) => !process.self).map((process) => process.name)).size;
-  const sharing = others ? ` ${plural(others, "other process shares", "other processes share")} the quota.` : "";
-  const sentence = `This proxy had ${plural(answered, "call")} answered in the last minute, and none is waiting.`;
-  return { level: "ok", title: "Nothing is wrong", sentence: sentence + sharing };
+  const sentences = [
+    `${plural(sum(recent, "accepted"), "call was", "calls were")} answered in the last minute, and none is waiting.`,
+    errors && `That minute also had ${plural(errors, "error")}.`,
+    others && `${plural(others, "other process shares", "other processes share")} the quota.`,
+  ];
+  return { level: "ok", headline: "Nothing is wrong", sentence: sentences.filter(Boolean).join(" ") };
 }
 
-function drawVerdict({ level, title, sentence }, hasDetails) {
+function drawVerdict({ level, headline, name = "This proxy", where = "", sentence }, hasDetails) {
   const verdict = byId("verdict");
   verdict.dataset.level = level;
-  write(verdict, "h2", title);
+  write(verdict, "h2", headline);
+  // A name that does not fit loses its middle, since names often differ only at their end.
+  const letters = [...name];
+  write(verdict, ".name :first-child", letters.slice(0, -keptEnd).join(""));
+  write(verdict, ".name :last-child", letters.slice(-keptEnd).join(""));
+  write(verdict, ".where", where);
   write(verdict, "p", sentence);
   verdict.title = sentence;
   verdict.querySelector("button").hidden = !hasDetails;
@@ -64,19 +71,19 @@ function showWorst() {
 
 function drawTotals(models) {
   const recent = models.flatMap(lastMinute);
-  const errors = sum(recent, "errors");
+  const age = (field) => oldest(Math.max(0, ...models.map((model) => model[field])));
   const totals = [
-    ["Answered / min", count(sum(recent, "accepted"))],
-    ["Tokens / min", count(sum(recent, "input", "output"))],
-    ["Errors / min", count(errors), errors > 0],
-    ["In flight", count(sum(models, "in_flight"))],
-    ["Waiting", count(sum(models, "waiting"))],
-    ["Oldest wait", duration(Math.max(0, ...models.map((model) => model.oldest_ms)))],
+    { name: "Answered / min", value: sum(recent, "accepted") },
+    { name: "Tokens / min", value: sum(recent, "input", "output") },
+    { name: "Errors / min", value: sum(recent, "errors"), bad: true },
+    { name: "In flight", value: sum(models, "in_flight"), note: age("oldest_in_flight_ns") },
+    { name: "Waiting", value: sum(models, "waiting"), note: age("oldest_wait_ns") },
   ];
-  fill(byId("totals"), "total", totals, (cell, [name, value, bad]) => {
+  fill(byId("totals"), "total", totals, (cell, { name, value, note = "", bad = false }) => {
     write(cell, "dt", name);
-    write(cell, "dd", value);
-    cell.classList.toggle("bad", Boolean(bad));
+    write(cell, "span", count(value));
+    write(cell, "small", note);
+    cell.classList.toggle("bad", bad && value > 0);
   });
 }
 
@@ -85,9 +92,10 @@ function drawTotals(models) {
 function drawErrors(list, errors) {
   fill(list, "error", errors, (row, error) => {
     write(row, "strong", `${count(error.count)} ×`);
+    row.classList.toggle("bad", error.ago_ns < news);
     write(row, ".title", error.title);
-    write(row, "time", ago(error.ago_ms));
-    write(row, ".message", error.message ?? "");
+    write(row, "time", ago(error.ago_ns));
+    write(row, ".message", error.message);
   });
 }
 
@@ -159,20 +167,20 @@ function drawSharing(aside, account) {
     priority: process.self ? 0 : process.priority,
     note: `${count(process.in_flight)} in flight`,
   }));
+  const others = processes.filter((process) => !process.self);
   drawParties(aside.querySelector(".processes"), withShares(processes.sort(byName)));
-  aside.querySelector(".processes").hidden = !processes.some((process) => !process.self);
+  aside.querySelector(".processes").hidden = others.length === 0;
 
-  const own = (account.queue ?? []).filter((queue) => !queue.elsewhere).slice(0, shownQueues);
-  const others = (account.queue ?? []).filter((queue) => queue.elsewhere).slice(0, shownQueues);
-  const queues = [...own, ...others].map((queue) => ({
+  const waiting = [...(account.queue ?? []), ...others.filter((process) => process.waiting)];
+  const queues = waiting.sort((a, b) => b.waiting - a.waiting).slice(0, shownQueues).map((queue) => ({
     ...queue,
-    name: queue.user || "(no user)",
+    name: queue.name || queue.user || "(no user)",
     value: plural(queue.waiting, "call"),
-    note: phrases(modelName(queue.model), queue.for, !queue.elsewhere && `oldest ${duration(queue.oldest_ms)}`),
+    note: phrases(modelName(queue.model), queue.for, oldest(queue.oldest_wait_ns)),
   }));
-  const unlisted = sum(account.models, "waiting") - sum(own, "waiting");
+  const unlisted = sum([...account.models, ...others], "waiting") - sum(queues, "waiting");
   const more = unlisted > 0 ? `and ${plural(unlisted, "more call")}` : "";
-  drawParties(aside.querySelector(".queue"), queues.sort(byName));
+  drawParties(aside.querySelector(".queue"), queues);
   write(aside, ".queue p", queues.length ? more : "No call is waiting.");
 }
 
@@ -203,22 +211,34 @@ function drawAccount(section, account, mayMove) {
 
 function drawOwn() {
   const own = byId("own");
-  const findings = status.findings.filter((finding) => !finding.account && !finding.listed);
-  own.hidden = findings.length + status.refusals.length === 0;
-  fill(own.querySelector(".findings"), "finding", findings, (row, finding) => {
+  own.hidden = status.notices.length + status.refusals.length === 0;
+  fill(own.querySelector(".findings"), "finding", status.notices, (row, finding) => {
     row.dataset.level = finding.level;
-    write(row, "span", finding.sentence);
+    write(row, "span", `${finding.headline}. ${finding.sentence}`);
   });
   drawErrors(own.querySelector(".errors"), status.refusals);
 }
 
 const baseURL = (route, token) => `${location.origin}${status.guarded ? `/token/${token}` : ""}/${route.name}`;
 
-function commandFor(route) {
-  const url = baseURL(route, "$SLUICE_TOKEN");
-  if (route.variable) return `export ${route.variable}=${url}`;
-  const body = `{"model":"MODEL","messages":[{"role":"user","content":"Hello"}]}`;
-  return `curl ${url}/chat/completions -H 'Content-Type: application/json' -d '${body}'`;
+// firstCall returns a command that works as it stands, and says what it needs from the shell.
+function firstCall(route, model) {
+  // If the page's address lacks the token, its reader has typed it as a password.
+  const [, token] = location.pathname.match(/^\/token\/([\w-]+)\//) ?? [];
+  const url = baseURL(route, token ?? "${SLUICE_TOKEN:?}");
+  const needsToken = status.guarded && !token ? " Set SLUICE_TOKEN to this proxy's token first." : "";
+  if (route.url_variable) {
+    return {
+      command: `export ${route.url_variable}=${url}`,
+      hint: `Run this in the shell that starts your program. Its calls then appear here, with its own key.${needsToken}`,
+    };
+  }
+  const body = JSON.stringify({ model: model || "MODEL", messages: [{ role: "user", content: "Hello" }] });
+  const headers = `-H "Authorization: Bearer $${route.key_variable}" -H 'Content-Type: application/json'`;
+  return {
+    command: `curl ${url}${route.chat_path} ${headers} -d '${body.replaceAll("'", "\\u0027")}'`,
+    hint: `Name a model, and run this. If the upstream needs a key, put it in ${route.key_variable}.${needsToken}`,
+  };
 }
 
 function drawRoutes() {
@@ -228,7 +248,12 @@ function drawRoutes() {
   });
   const select = document.querySelector("#empty select");
   fill(select, "option", status.routes, (option, route) => write(option, "", route.name));
-  write(byId("empty"), "code", commandFor(status.routes[Math.max(0, select.selectedIndex)]));
+  const route = status.routes[Math.max(0, select.selectedIndex)];
+  const model = document.querySelector("#empty input");
+  const { command, hint } = firstCall(route, model.value.trim());
+  model.hidden = Boolean(route.url_variable);
+  write(byId("empty"), "code", command);
+  write(byId("empty"), "p", hint);
 }
 
 async function copyCommand({ target: button }) {
@@ -247,7 +272,7 @@ function draw(mayMove) {
   if (empty && byId("empty").hidden) byId("routes").open = true;
   byId("empty").hidden = !empty;
   byId("totals").hidden = empty;
-  fitCharts(models, status.samples);
+  fitCharts(models);
   drawVerdict(verdictOf(models), status.findings.length > 0);
   drawTotals(models);
   arrange({
@@ -263,29 +288,39 @@ function draw(mayMove) {
   drawRoutes();
 }
 
+// fetchStatus returns the status, or else a verdict that says why there is none.
 async function fetchStatus() {
   // The address is built from its parts, because fetch refuses one with a password in it.
   const address = `${location.origin}${location.pathname}status.json`;
-  const reply = await fetch(address, { signal: AbortSignal.timeout(fetchTimeout) });
-  return reply.ok ? reply.json() : null;
+  try {
+    const reply = await fetch(address, { signal: AbortSignal.timeout(fetchTimeout) });
+    if (reply.ok) return { latest: await reply.json() };
+    // A proxy that has no token any more knows no path that starts with one.
+    if (["token", "host", "no-route"].includes(reply.headers.get("Sluice-Error"))) {
+      return { headline: "The token is refused", sentence: "The proxy's token has changed. Open this page anew." };
+    }
+  } catch {
+    // The verdict below covers that.
+  }
+  return { headline: "Not connected", sentence: "The proxy does not answer." };
 }
 
 async function refresh() {
-  const latest = await fetchStatus().catch(() => null);
+  const { latest, headline, sentence } = await fetchStatus();
   document.body.classList.toggle("stale", !latest);
   if (latest) {
-    status = latest;
+    status = { accounts: [], notices: [], refusals: [], ...latest };
     heardAt = new Date();
     draw(!isReading());
     return;
   }
   const since = heardAt ? ` What you see is from ${heardAt.toLocaleTimeString()}.` : "";
-  drawVerdict({ level: "error", title: "Not connected", sentence: `The proxy does not answer.${since}` }, false);
+  drawVerdict({ level: "error", headline, sentence: sentence + since }, false);
 }
 
 document.querySelector("#verdict button").onclick = showWorst;
 document.querySelector("#empty button").onclick = copyCommand;
-document.querySelector("#empty select").onchange = drawRoutes;
+byId("empty").oninput = drawRoutes;
 for (;;) {
   if (!document.hidden) await refresh();
   await new Promise((resolve) => setTimeout(resolve, refreshPeriod));

@@ -1,4 +1,4 @@
-package proxy
+package monitor
 
 import (
 	"encoding/json"
@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +16,8 @@ const (
 	maxBacklog = 250_000
 	// writePause gathers lines, so that a busy proxy makes few writes.
 	writePause = 20 * time.Millisecond
+	// largestWrite bounds the memory for the text of a long backlog.
+	largestWrite = 1 << 20
 	// retryPause is the time between attempts on a disk that is full or failing.
 	retryPause = time.Second
 	// closePatience is how long a proxy that stops waits for its disk.
@@ -49,25 +51,22 @@ type usageLine struct {
 // A UsageLog appends one JSON line for each call to a file, in the background.
 // It is safe for concurrent use.
 type UsageLog struct {
-	logger  *slog.Logger
-	wake    chan struct{}
-	closing chan struct{}
-	closed  chan struct{}
+	logger *slog.Logger
+	// A nil line ends the log. The channel stays open, since a call that was cut short may still add one.
+	lines  chan *usageLine
+	closed chan struct{}
+	file   *os.File // Only the writing goroutine uses it.
 
-	mu      sync.Mutex
-	path    string // is empty while the log is off
-	backlog []usageLine
-	// unwritten counts the backlog, and the lines that the writer has taken from it.
-	unwritten int
-	dropped   int64
-	failure   error // of the latest write
+	path               atomic.Pointer[string] // It is empty while the log is off.
+	failure            atomic.Pointer[error]  // of the latest write
+	unwritten, dropped atomic.Int64
 }
 
 // NewUsageLog returns a log that is off until [UsageLog.Open] names its file.
 func NewUsageLog(logger *slog.Logger) *UsageLog {
-	l := &UsageLog{
-		logger: logger, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-	}
+	l := &UsageLog{logger: logger, lines: make(chan *usageLine, maxBacklog+1), closed: make(chan struct{})}
+	l.path.Store(new(""))
+	l.failure.Store(new(error))
 	go l.run()
 	return l
 }
@@ -75,36 +74,22 @@ func NewUsageLog(logger *slog.Logger) *UsageLog {
 // Open directs the log to a file, which it creates if need be. The path "-" is
 // standard output, and an empty one turns the log off.
 func (l *UsageLog) Open(path string) error {
-	if path != "" {
-		err := checkLogFile(path)
-		if err != nil {
-			return err
-		}
+	err := checkLogFile(path)
+	if err == nil {
+		l.path.Store(&path)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.path = path
-	return nil
+	return err
 }
 
 // add never waits for the disk.
 func (l *UsageLog) add(line usageLine) {
-	if l == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	switch {
-	case l.path == "":
-	case l.unwritten >= maxBacklog:
-		l.dropped++
+	case l == nil || *l.path.Load() == "":
+	case l.unwritten.Add(1) > maxBacklog:
+		l.unwritten.Add(-1)
+		l.dropped.Add(1)
 	default:
-		l.backlog = append(l.backlog, line)
-		l.unwritten++
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		l.lines <- new(line)
 	}
 }
 
@@ -113,91 +98,68 @@ func (l *UsageLog) state() (dropped int64, trouble error) {
 	if l == nil {
 		return 0, nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.failure == nil && l.unwritten >= maxBacklog {
-		return l.dropped, errors.New("the disk does not keep up")
+	trouble = *l.failure.Load()
+	if trouble == nil && l.unwritten.Load() >= maxBacklog {
+		trouble = errors.New("the disk does not keep up")
 	}
-	return l.dropped, l.failure
+	return l.dropped.Load(), trouble
 }
 
-// run writes the backlog until the log is closed.
+// run writes all the lines that wait at once, until the log is closed.
 func (l *UsageLog) run() {
 	defer close(l.closed)
-	var file logFile
-	defer file.close()
-	for {
-		select {
-		case <-l.wake:
-			l.flush(&file)
-			time.Sleep(writePause)
-		case <-l.closing:
-			l.flush(&file)
+	defer func() { l.file.Close() }()
+	var text []byte
+	var count int64
+	for line := range l.lines {
+		if line != nil {
+			encoded, _ := json.Marshal(line) // It has no value that JSON lacks.
+			text = append(append(text, encoded...), '\n')
+			count++
+		}
+		if line == nil || len(l.lines) == 0 || len(text) >= largestWrite {
+			l.write(text)
+			l.unwritten.Add(-count)
+			text, count = text[:0], 0
+		}
+		if line == nil {
 			return
+		}
+		if len(l.lines) == 0 {
+			time.Sleep(writePause)
 		}
 	}
 }
 
-// flush writes the backlog. After a failure it goes on from the byte at which
-// it stopped, so no line is torn or written twice.
-func (l *UsageLog) flush(file *logFile) {
-	l.mu.Lock()
-	lines := l.backlog
-	l.backlog = nil
-	l.mu.Unlock()
-
-	var text []byte
-	for i := range lines {
-		line, _ := json.Marshal(&lines[i]) // It has no value that JSON lacks.
-		text = append(append(text, line...), '\n')
-	}
+// write goes on after a failure from the byte at which it stopped, so no line is torn or written twice.
+func (l *UsageLog) write(text []byte) {
 	for len(text) > 0 {
-		l.mu.Lock()
-		path := l.path
-		l.mu.Unlock()
-		n, err := file.write(path, text)
+		n, err := l.writeOnce(*l.path.Load(), text)
 		text = text[n:]
-		l.noteWrite(err, len(lines))
+		before := *l.failure.Swap(&err)
+		switch {
+		case err != nil && before == nil:
+			l.logger.Warn("cannot write the usage log; keeping its lines and trying again", "error", err)
+		case err == nil && before != nil:
+			l.logger.Info("the usage log is being written again")
+		}
 		if err != nil {
 			time.Sleep(retryPause)
 		}
 	}
 }
 
-func (l *UsageLog) noteWrite(err error, lines int) {
-	l.mu.Lock()
-	before := l.failure
-	l.failure = err
-	if err == nil {
-		l.unwritten -= lines
-	}
-	l.mu.Unlock()
-	switch {
-	case err != nil && before == nil:
-		l.logger.Warn("cannot write the usage log; keeping its lines and trying again", "error", err)
-	case err == nil && before != nil:
-		l.logger.Info("the usage log is being written again")
-	}
-}
-
 // Close writes what is left. Its error says how many lines were lost.
 func (l *UsageLog) Close() error {
-	close(l.closing)
+	l.lines <- nil
 	select {
 	case <-l.closed:
 	case <-time.After(closePatience):
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if lost := l.dropped + int64(l.unwritten); lost > 0 {
+	if lost := l.dropped.Load() + l.unwritten.Load(); lost > 0 {
 		return fmt.Errorf("the usage log lacks up to %d lines, because its disk was full or too slow", lost)
 	}
 	return nil
-}
-
-// A logFile is the open file of a [UsageLog].
-type logFile struct {
-	file *os.File
 }
 
 const standardOutput = "-"
@@ -211,7 +173,7 @@ func openLogFile(path string) (*os.File, error) {
 // alone, since to open one waits for its reader, and to close it ends the reading.
 func checkLogFile(path string) error {
 	info, err := os.Stat(path)
-	if path == standardOutput || err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+	if path == "" || path == standardOutput || err == nil && info.Mode()&os.ModeNamedPipe != 0 {
 		return nil
 	}
 	file, err := openLogFile(path)
@@ -221,37 +183,22 @@ func checkLogFile(path string) error {
 	return file.Close()
 }
 
-// write appends to the file that is at path now, so that a log that was renamed
-// or removed starts anew. With no path it writes to the last file.
-func (f *logFile) write(path string, text []byte) (int, error) {
+// writeOnce opens the path anew, so that a log that was renamed or removed starts again. It closes the former file
+// only then, so that the reader of a named pipe sees no end.
+func (l *UsageLog) writeOnce(path string, text []byte) (int, error) {
 	switch {
 	case path == standardOutput:
 		return os.Stdout.Write(text)
-	case path == "" && f.file == nil:
+	case path == "" && l.file == nil:
 		return len(text), nil
-	case path != "" && !f.isAt(path):
-		f.close()
-		file, err := openLogFile(path)
-		if err != nil {
-			return 0, err
-		}
-		f.file = file
+	case path == "": // These lines came before the log was turned off.
+		return l.file.Write(text)
 	}
-	return f.file.Write(text)
-}
-
-func (f *logFile) isAt(path string) bool {
-	if f.file == nil {
-		return false
+	file, err := openLogFile(path)
+	if err != nil {
+		return 0, err
 	}
-	open, openErr := f.file.Stat()
-	named, namedErr := os.Stat(path)
-	return openErr == nil && namedErr == nil && os.SameFile(open, named)
-}
-
-func (f *logFile) close() {
-	if f.file != nil {
-		f.file.Close()
-		f.file = nil
-	}
+	l.file.Close()
+	l.file = file
+	return file.Write(text)
 }

@@ -6,15 +6,16 @@ export const count = (n) => (n < 10000 ? Math.round(n).toLocaleString("en") : co
 export const plural = (n, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
 export const percent = (n) => `${Math.round(n)}%`;
 
-export function duration(ms) {
-  const seconds = ms / 1000;
+function duration(ns) {
+  const seconds = ns / 1e9;
   if (seconds < 10) return `${+seconds.toFixed(1)} s`;
   if (seconds < 120) return `${Math.round(seconds)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
   return `${Math.round(seconds / 3600)} h`;
 }
 
-export const ago = (ms) => (ms < 2000 ? "just now" : `${duration(Math.round(ms / 1000) * 1000)} ago`);
+export const ago = (ns) => (ns < 2e9 ? "just now" : `${duration(Math.round(ns / 1e9) * 1e9)} ago`);
+export const oldest = (ns) => (ns ? `oldest ${duration(ns)}` : "");
 
 // phrases joins those of its arguments that are not empty.
 export const phrases = (...parts) => parts.filter(Boolean).join(" · ");
