@@ -52,12 +52,24 @@ func BenchmarkInputOfOneArray(b *testing.B) {
 	})
 }
 
-// BenchmarkInputInChunks cuts one text of 50 MB into pieces of 2,000 characters.
+// BenchmarkInputInChunks cuts one text of 50 MB into pieces of 2,000 characters. It is a file, or a value in one.
 func BenchmarkInputInChunks(b *testing.B) {
 	r := newBatchRig(b)
 	sentences := strings.Repeat(" It is about a kettle.", 90) // With its number, a paragraph fills one piece.
-	compareWithTenth(b, r, 25_000, mostForInputs, func(rows int) []string {
-		name := r.write("book.txt", "", rows, func(row int) string { return fmt.Sprintf("Part %5d.%s\n", row, sentences) })
-		return intoNewFile(b, "*"+filepath.Ext(name), ".jsonl", "--chunk", "text=2000")
-	})
+	for extension, save := range map[string]func(text string) string{
+		".txt":   func(text string) string { return text },
+		".csv":   func(text string) string { return `text` + "\n" + `"` + text + `"` },
+		".jsonl": func(text string) string { return fmt.Sprintf(`{"text":%q}`, text) },
+	} {
+		b.Run(extension[1:], func(b *testing.B) {
+			compareWithTenth(b, r, 25_000, mostForInputs, func(rows int) []string {
+				var text strings.Builder
+				for row := range rows {
+					fmt.Fprintf(&text, "Part %5d.%s\n\n", row, sentences)
+				}
+				r.write("book"+extension, save(text.String()), 0, nil)
+				return intoNewFile(b, "book*"+extension, ".jsonl", "--chunk", "text=2000")
+			})
+		})
+	}
 }

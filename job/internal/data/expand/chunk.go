@@ -5,6 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/job/internal/data/garbage"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
 
@@ -16,6 +17,9 @@ type chunks struct {
 	size   int
 
 	rest string // the text that is still to be cut
+	// whole is the size of the text, which is held until its last piece.
+	whole int
+	pacer garbage.Pacer
 	// cell and needed are the places in the row that a piece takes.
 	cell   int
 	needed []int
@@ -35,10 +39,13 @@ func (c *chunks) Read() (table.Row, error) {
 		if err := c.begin(text); err != nil {
 			return table.Row{}, err
 		}
+		c.whole = len(text)
+		garbage.Free(c.whole) // Reading it has left copies behind.
 	}
 	end := cut(c.rest, c.size)
 	piece := c.rest[:end]
 	c.rest = c.rest[end:]
+	c.pacer.Made(len(piece), c.whole)
 	c.row.Cells[c.cell] = table.Cell{Kind: table.Text, Value: piece}
 	for _, i := range c.needed {
 		c.row.Needed[i] = piece

@@ -5,23 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/sluice/sluice/job/internal/data/garbage"
 	"github.com/sluice/sluice/job/internal/data/table"
-)
-
-// A page is decoded whole, and DuckDB writes pages of up to 100 MB. Go would let
-// as much garbage gather again, and keep the last page while it reads the next,
-// which more than doubles a job's memory. So while a large page is held, garbage
-// is collected early.
-const (
-	largePageBytes = 16 << 20
-	collectEvery   = 4 << 20 // bytes of rows
 )
 
 type reader struct {
@@ -32,8 +22,9 @@ type reader struct {
 	unread int64              // rows of the current group
 	row    table.Row
 
-	largePages  bool
-	uncollected int // bytes of rows since the last collection
+	// A page is decoded whole, and DuckDB writes pages of up to 100 MB.
+	pageBytes int
+	pacer     garbage.Pacer
 }
 
 // Open reads a file. Lists, maps and structs are read as JSON.
@@ -53,10 +44,7 @@ func Open(file table.File, opts table.Options) (_ table.Reader, err error) {
 	if err := checkChunks(f); err != nil {
 		return nil, err
 	}
-	r := &reader{
-		groups:     slices.DeleteFunc(slices.Clone(f.RowGroups()), isEmpty),
-		largePages: slices.ContainsFunc(f.Metadata().RowGroups, mayHaveLargePages),
-	}
+	r := &reader{groups: slices.DeleteFunc(slices.Clone(f.RowGroups()), isEmpty), pageBytes: pageBytes(f.Metadata())}
 	columns := columnsOf(f)
 	r.fields, r.values = newFields(columns...)
 	names, types := make([]string, len(columns)), make([]table.Type, len(columns))
@@ -76,16 +64,19 @@ func Open(file table.File, opts table.Options) (_ table.Reader, err error) {
 // isEmpty finds the group that pyarrow writes for a table without rows, whose pages are nowhere.
 func isEmpty(group parquet.RowGroup) bool { return group.NumRows() == 0 }
 
-// mayHaveLargePages goes by the mean size of a column's pages. A file that does
-// not count them may have only one.
-func mayHaveLargePages(group format.RowGroup) bool {
-	return slices.ContainsFunc(group.Columns, func(c format.ColumnChunk) bool {
-		var pages int64
-		for _, stats := range c.MetaData.EncodingStats {
-			pages += int64(stats.Count)
+// pageBytes returns the mean size of the pages in the column that has the
+// largest. A file that does not count them may have only one.
+func pageBytes(file *format.FileMetaData) (largest int) {
+	for _, group := range file.RowGroups {
+		for _, c := range group.Columns {
+			var pages int64
+			for _, stats := range c.MetaData.EncodingStats {
+				pages += int64(stats.Count)
+			}
+			largest = max(largest, int(c.MetaData.TotalUncompressedSize/max(pages, 1)))
 		}
-		return c.MetaData.TotalUncompressedSize/max(pages, 1) > largePageBytes
-	})
+	}
+	return largest
 }
 
 func (r *reader) Header() *table.Header { return r.header }
@@ -109,11 +100,7 @@ func (r *reader) Read() (_ table.Row, err error) {
 	if r.values.err != nil {
 		return table.Row{}, damaged(r.values.err)
 	}
-	r.uncollected += r.values.size
-	if r.largePages && r.uncollected > collectEvery {
-		r.uncollected = 0
-		runtime.GC()
-	}
+	r.pacer.Made(r.values.size, r.pageBytes)
 	r.header.Complete(&r.row)
 	return r.row, table.CheckSize(r.row)
 }
@@ -140,8 +127,6 @@ func (r *reader) Close() (err error) {
 		}
 	}
 	clear(r.values.all)
-	if r.largePages {
-		debug.FreeOSMemory()
-	}
+	garbage.Free(r.pageBytes)
 	return err
 }

@@ -92,7 +92,7 @@ func surveyRows(columns []string, rows []table.Row) int {
 // Qualtrics imports its own exports.
 func isImportRow(row table.Row) bool {
 	return !slices.ContainsFunc(row.Cells, func(c table.Cell) bool {
-		value := strings.ReplaceAll(strings.TrimSpace(c.Value), "'", `"`)
-		return value != "" && !strings.HasPrefix(value, `{"ImportId"`)
+		value := strings.TrimSpace(c.Value)
+		return value != "" && !strings.HasPrefix(value, `{"ImportId"`) && !strings.HasPrefix(value, `{'ImportId'`)
 	})
 }

@@ -79,33 +79,48 @@ func (s *splitter) split(first int) (err error) {
 // quoted reads a field that starts with a quote. It reports false, and reads
 // nothing, if the quote is part of the text, as in: "Great" it is not.
 func (s *splitter) quoted() (value string, ok bool, err error) {
-	var built strings.Builder
-	rest, opening := s.rest[1:], s.span
-	for {
+	var earlier []string // the field's text on the lines before the current one
+	text, opening := s.rest[1:], s.span
+	for rest := text; ; {
 		i := strings.IndexByte(rest, '"')
 		switch {
 		case i < 0:
-			built.WriteString(rest)
-			rest, err = s.nextLine(opening)
+			earlier = append(earlier, text)
+			text, err = s.nextLine(opening)
 			if err != nil {
 				return "", false, err
 			}
+			rest = text
 		case strings.HasPrefix(rest[i+1:], `"`):
-			built.WriteString(rest[:i+1])
 			rest = rest[i+2:]
 		case s.endsField(rest[i+1:]):
 			s.rest = rest[i+1:]
-			if built.Len() == 0 {
-				return rest[:i], true, nil
-			}
-			built.WriteString(rest[:i])
-			return built.String(), true, nil
+			return unescape(earlier, text[:len(text)-len(rest)+i]), true, nil
 		case s.span == opening:
 			return "", false, nil
 		default:
 			return "", false, s.unclosed(opening)
 		}
 	}
+}
+
+// unescape joins the lines of a quoted field, and halves its doubled quotes.
+func unescape(earlier []string, last string) string {
+	if earlier == nil {
+		return strings.ReplaceAll(last, `""`, `"`)
+	}
+	size := len(last)
+	for _, line := range earlier {
+		size += len(line)
+	}
+	var value strings.Builder
+	value.Grow(size) // To grow line by line would take several times the size of a long field.
+	for _, line := range append(earlier, last) {
+		for piece := range strings.SplitAfterSeq(line, `""`) {
+			value.WriteString(strings.TrimSuffix(piece, `"`))
+		}
+	}
+	return value.String()
 }
 
 func (s *splitter) endsField(rest string) bool {
@@ -146,11 +161,11 @@ func (s *splitter) lineOf(n int) int { return s.text.number + s.first + n - 1 }
 // that met a later row's own, such as the one in 27".
 func (s *splitter) holdsRows(width int) bool {
 	separator := string([]byte{s.separator})
-	fields := func(n int) []string {
+	fields := func(n, most int) []string {
 		line, _ := s.text.peek(s.first + n) // split has read it
-		return strings.SplitN(chomp(line), separator, MaxColumns+1)
+		return strings.SplitN(chomp(line), separator, most)
 	}
-	model := fields(0)
+	model := fields(0, MaxColumns+1)
 	if width < 2 || s.opened >= width || len(model) < width {
 		return false
 	}
@@ -159,7 +174,7 @@ func (s *splitter) holdsRows(width int) bool {
 
 	rows, others := 0, 0
 	for n := 1; n < s.span; n++ {
-		line := fields(n)
+		line := fields(n, width+1)
 		switch {
 		case len(line) == width && s.alike(line, model):
 			rows++

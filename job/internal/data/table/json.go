@@ -25,7 +25,9 @@ type object struct {
 // of their first appearance.
 type objects struct {
 	nextObject func() (object, error)
-	first      object // It has been looked at, and is still to be read.
+	// first is the first object, and firstCells its values. They are still to be read.
+	first      object
+	firstCells []Cell
 	header     *Header
 	need       []string
 	matches    [][]int // for each of need, the columns that match it, best first
@@ -45,22 +47,32 @@ func openObjects(next func() (object, error), opts Options) (*objects, error) {
 	}
 	j := &objects{
 		nextObject: next,
-		first:      first,
+		first:      object{line: first.line, item: first.item},
 		header:     &Header{index: make(map[string]int)},
 		need:       opts.Need,
 		matches:    make([][]int, len(opts.Need)),
 	}
 	// The first object's keys are known before the first Read, as a header is.
-	_, err = j.parse(first, nil)
+	j.firstCells, err = j.parse(first, nil)
 	return j, err
 }
 
-func (j *objects) next(row *Row) (err error) {
-	o := j.first
-	j.first = object{}
-	if o.line == 0 {
-		o, err = j.nextObject()
+// nextCells returns the next object and its values, in the memory of buffer.
+func (j *objects) nextCells(buffer []Cell) (object, []Cell, error) {
+	if o := j.first; o.line > 0 {
+		j.first = object{}
+		return o, j.firstCells, nil
 	}
+	o, err := j.nextObject()
+	if err != nil {
+		return o, nil, err
+	}
+	cells, err := j.parse(o, buffer)
+	return o, cells, err
+}
+
+func (j *objects) next(row *Row) error {
+	o, cells, err := j.nextCells(row.Cells)
 	if errors.Is(err, io.EOF) {
 		if lacking := missing(j.header.Names, j.need); len(lacking) > 0 {
 			return &ColumnError{Missing: lacking, Columns: j.header.Names}
@@ -69,10 +81,7 @@ func (j *objects) next(row *Row) (err error) {
 	if err != nil {
 		return err
 	}
-	row.Cells, err = j.parse(o, row.Cells)
-	if err != nil {
-		return err
-	}
+	row.Cells = cells
 	row.Line = cmp.Or(o.item, o.line) // An array is often one line.
 	for i, columns := range j.matches {
 		row.Needed[i] = ""

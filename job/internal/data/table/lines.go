@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/sluice/sluice/job/internal/data/garbage"
 )
 
 // encodingAliases are names in common use that neither registry lists.
@@ -71,7 +73,8 @@ func decode(in io.Reader, encodingName string) (decoded, error) {
 // shows end one block after another, until that returns how many bytes of the
 // block complete the piece, and not -1. At the end of the text it returns what
 // is left, and io.EOF.
-func (d decoded) take(line int, end func(block []byte) int) (string, error) {
+func (d decoded) take(line int, end func(block []byte) int) (piece string, err error) {
+	defer func() { garbage.Free(len(piece)) }()
 	// Blocks are joined once. A growing buffer would take several times the size of a long piece.
 	blocks := make([]string, 0, 2)
 	for size := 0; size <= MaxRowBytes; {
