@@ -3,10 +3,12 @@ package bench
 import (
 	"fmt"
 	"strings"
+
+	"github.com/sluice/sluice/internal/testkit/sweep"
 )
 
 // chart draws each contender's share of the ideal throughput as SVG.
-func chart(all []scenario, results [][]result) string {
+func chart(all []scenario, results [][]sweep.Result) string {
 	const left, width, top, bar, row = 200, 420, 78, 11, 60
 	colours := []string{"#0b72b5", "#e08a1e", "#8a8f98", "#c3c7cd"}
 	height := top + row*len(all)
@@ -25,13 +27,13 @@ func chart(all []scenario, results [][]result) string {
 	for i, s := range all {
 		add(`<text x="%d" y="%d" text-anchor="end">%s</text>`, left-10, top+i*row+28, s.name)
 		for k, r := range results[i] {
-			y, length := top+i*row+k*(bar+1), int(r.share*width)
-			label := fmt.Sprintf("%.0f%%", 100*r.share)
-			if r.refused >= 0.01 {
-				label += fmt.Sprintf(", %.0f%% refused", 100*r.refused)
+			y, length := top+i*row+k*(bar+1), int(r.Share*width)
+			label := fmt.Sprintf("%.0f%%", 100*r.Share)
+			if r.Refused >= 0.01 {
+				label += fmt.Sprintf(", %.0f%% refused", 100*r.Refused)
 			}
-			if r.lost > 0 {
-				label += fmt.Sprintf(", %d rows lost", r.lost)
+			if r.Lost > 0 {
+				label += fmt.Sprintf(", %d rows lost", r.Lost)
 			}
 			add(`<rect x="%d" y="%d" width="%d" height="%d" fill="%s"/><text x="%d" y="%d" font-size="10">%s</text>`,
 				left, y, length, bar, colours[k], left+length+5, y+9, label)

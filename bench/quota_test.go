@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -16,6 +17,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/sweep"
+	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )
 
@@ -24,28 +27,32 @@ var chartPath = flag.String("chart", "", "write the chart of TestQuota to this S
 // A contender is a way to keep a job within a quota.
 type contender struct {
 	name string
-	new  func(j *job) func(http.RoundTripper) asker
+	new  func(t *testing.T, j *sweep.Job, provider http.RoundTripper) sweep.Asker
 }
 
 var contenders = []contender{
-	{"Sluice, told nothing", func(j *job) func(http.RoundTripper) asker { return j.throughSluice(nil) }},
-	{"x/time/rate, told the limits", func(j *job) func(http.RoundTripper) asker { return j.throughRate }},
-	{"semaphore and backoff", func(j *job) func(http.RoundTripper) asker { return j.throughSemaphore }},
-	{"official SDK's retries", func(j *job) func(http.RoundTripper) asker { return j.throughSDK }},
+	{"Sluice, told nothing", throughSluice},
+	{"x/time/rate, told the limits", throughRate},
+	{"semaphore and backoff", throughSemaphore},
+	{"official SDK's retries", throughSDK},
+}
+
+func throughSluice(t *testing.T, j *sweep.Job, provider http.RoundTripper) sweep.Asker {
+	transport := &sluicehttp.Transport{Base: provider, Logger: slog.New(slog.DiscardHandler)}
+	t.Cleanup(func() { transport.Close() })
+	return j.Post(transport)
 }
 
 // peerCallers is the concurrency of the peers that need one chosen.
 const peerCallers = 16
 
 // withBackoff retries 429s and 5xx six times, from 1 s doubling to 60 s, with full jitter.
-func withBackoff(ask asker) asker {
+func withBackoff(ask sweep.Asker) sweep.Asker {
 	return func(prompt string) (answer string, err error) {
 		for attempt := range 7 {
 			answer, err = ask(prompt)
-			if e, ok := errors.AsType[*statusError](
-				err,
-			); err == nil ||
-				ok && e.status < 500 && e.status != http.StatusTooManyRequests {
+			e, ok := errors.AsType[*sweep.StatusError](err)
+			if err == nil || ok && e.Status < 500 && e.Status != http.StatusTooManyRequests {
 				break
 			}
 			if attempt < 6 {
@@ -56,7 +63,7 @@ func withBackoff(ask asker) asker {
 	}
 }
 
-func bounded(n int, ask asker) asker {
+func bounded(n int, ask sweep.Asker) sweep.Asker {
 	slots := make(chan struct{}, n)
 	return func(prompt string) (string, error) {
 		slots <- struct{}{}
@@ -68,17 +75,17 @@ func bounded(n int, ask asker) asker {
 // throughRate has a limiter for each true limit. It charges tokens as a quarter
 // of the prompt's bytes plus the cap, where the provider keeps that, or else the
 // true mean output. It has a bucket's true burst, and paces a window evenly.
-func (j *job) throughRate(provider http.RoundTripper) asker {
-	ask := j.post(provider)
-	for _, limit := range j.provider.Limits {
+func throughRate(_ *testing.T, j *sweep.Job, provider http.RoundTripper) sweep.Asker {
+	ask := j.Post(provider)
+	for _, limit := range j.Provider.Limits {
 		if limit.Unit == sluice.InFlight {
 			ask = bounded(limit.N, ask)
 			continue
 		}
 		cost := func(prompt string) int {
-			output := (j.provider.MinOutput + j.provider.MaxOutput) / 2
-			if limit.Unit == sluice.Tokens && !j.provider.Refund {
-				output = j.maxTokens
+			output := (j.Provider.MinOutput + j.Provider.MaxOutput) / 2
+			if limit.Unit == sluice.Tokens && !j.Provider.Refund {
+				output = j.MaxTokens
 			}
 			costs := map[sluice.Unit]int{
 				sluice.Requests: 1, sluice.OutputTokens: output, sluice.Tokens: len(prompt)/4 + output,
@@ -97,14 +104,14 @@ func (j *job) throughRate(provider http.RoundTripper) asker {
 	return withBackoff(ask)
 }
 
-func (j *job) throughSemaphore(provider http.RoundTripper) asker {
-	return bounded(peerCallers, withBackoff(j.post(provider)))
+func throughSemaphore(_ *testing.T, j *sweep.Job, provider http.RoundTripper) sweep.Asker {
+	return bounded(peerCallers, withBackoff(j.Post(provider)))
 }
 
-func (j *job) throughSDK(provider http.RoundTripper) asker {
+func throughSDK(_ *testing.T, j *sweep.Job, provider http.RoundTripper) sweep.Asker {
 	client := openAIClient(&http.Client{Transport: provider}, "http://localhost")
 	return bounded(peerCallers, func(prompt string) (string, error) {
-		reply, err := client.Chat.Completions.New(context.Background(), chatParams(prompt, j.maxTokens))
+		reply, err := client.Chat.Completions.New(context.Background(), chatParams(prompt, j.MaxTokens))
 		if err != nil {
 			return "", err
 		}
@@ -114,7 +121,7 @@ func (j *job) throughSDK(provider http.RoundTripper) asker {
 
 type scenario struct {
 	name string
-	job
+	sweep.Job
 }
 
 func scenarios() []scenario {
@@ -126,8 +133,8 @@ func scenarios() []scenario {
 	add := func(name string, rows, maxTokens int, c sluicetest.Config, limits ...sluicetest.Limit) {
 		c.Limits, c.Jitter, c.MinOutput, c.MaxOutput = limits, 10*time.Millisecond, 20, 180
 		c.MinLatency, c.MaxLatency = 400*time.Millisecond, 1200*time.Millisecond
-		prompts := makePrompts(rand.New(rand.NewPCG(1, 1)), rows, "english", "english", "korean")
-		all = append(all, scenario{name, job{provider: c, prompts: prompts, maxTokens: maxTokens, callers: 2048}})
+		prompts := sweep.Prompts(rand.New(rand.NewPCG(1, 1)), rows, "english", "english", "korean")
+		all = append(all, scenario{name, sweep.Job{Provider: c, Prompts: prompts, MaxTokens: maxTokens, Callers: 2048}})
 	}
 	add("Tokens, unused cap refunded", 4000, 1024, sluicetest.Config{Dialect: sluicetest.Groq, Refund: true}, daily,
 		bucket(250_000, sluice.Tokens))
@@ -157,16 +164,22 @@ func TestQuota(t *testing.T) {
 	}
 	table += "\n|---|" + strings.Repeat("---|", len(contenders))
 	all := scenarios()
-	results := make([][]result, len(all))
+	results := make([][]sweep.Result, len(all))
 	for i, s := range all {
 		table += "\n| " + s.name + " |"
 		for _, c := range contenders {
-			var r result
-			synctest.Test(t, func(t *testing.T) { r = s.run(t, c.new(&s.job)) })
+			var r sweep.Result
+			synctest.Test(t, func(t *testing.T) {
+				p := sluicetest.New(s.Provider)
+				var err error
+				if r, err = s.Run(p, c.new(t, &s.Job, p)); err != nil {
+					t.Fatal(err)
+				}
+			})
 			results[i] = append(results[i], r)
-			table += fmt.Sprintf(" %.1f%% / %.1f%% / %d |", 100*r.share, 100*r.refused, r.lost)
+			table += fmt.Sprintf(" %.1f%% / %.1f%% / %d |", 100*r.Share, 100*r.Refused, r.Lost)
 		}
-		if ours := results[i][0]; ours.lost > 0 || ours.refused > 0.02 || ours.share < 0.96 && len(s.prompts) > 200 {
+		if ours := results[i][0]; ours.Lost > 0 || ours.Refused > 0.02 || ours.Share < 0.96 && len(s.Prompts) > 200 {
 			t.Errorf("%s: Sluice scored %+v", s.name, ours)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/sweep"
 	"github.com/sluice/sluice/sluicehttp"
 	"github.com/sluice/sluice/sluicetest"
 )
@@ -183,10 +184,10 @@ func TestRealLimiters(t *testing.T) {
 		if !ran {
 			continue
 		}
-		r := stored.(result)
-		table += fmt.Sprintf("\n| %v | %.1f%% | %.1f%% |", c, 100*r.share, 100*r.refused)
-		if r.lost > 0 || r.share < c.want.share || r.refused > c.want.refused {
-			table += fmt.Sprintf(" missed %+v, lost %d", c.want, r.lost)
+		r := stored.(sweep.Result)
+		table += fmt.Sprintf("\n| %v | %.1f%% | %.1f%% |", c, 100*r.Share, 100*r.Refused)
+		if r.Lost > 0 || r.Share < c.want.share || r.Refused > c.want.refused {
+			table += fmt.Sprintf(" missed %+v, lost %d", c.want, r.Lost)
 			t.Fail()
 		}
 	}
@@ -223,7 +224,7 @@ func (c *cell) plan(t *testing.T) (rows int, ideal time.Duration) {
 }
 
 // run offers all of the job at once to a new transport. It gives up after one and a half spans.
-func (c *cell) run(t *testing.T) result {
+func (c *cell) run(t *testing.T) sweep.Result {
 	time.Sleep(rand.N(30 * time.Second)) // Bursts that fall together would stall each other on a small machine.
 	rows, ideal := c.plan(t)
 	if c.startLate != nil {
@@ -258,10 +259,10 @@ func (c *cell) run(t *testing.T) result {
 		})
 	}
 	wg.Wait()
-	return result{
-		share:   ideal.Seconds() / time.Since(start).Seconds() * float64(served.Load()) / float64(rows),
-		refused: float64(refused.Load()) / float64(calls.Load()),
-		lost:    int(lost.Load()),
+	return sweep.Result{
+		Share:   ideal.Seconds() / time.Since(start).Seconds() * float64(served.Load()) / float64(rows),
+		Refused: float64(refused.Load()) / float64(calls.Load()),
+		Lost:    int(lost.Load()),
 	}
 }
 

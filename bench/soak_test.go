@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/testkit/sweep"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/sluicetest"
 )
@@ -153,7 +154,7 @@ func TestSoak(t *testing.T) {
 // runJob runs a job to its end and checks that each row stands beside its own answer.
 func (s *soak) runJob(job int, starting *sync.Mutex) (rows int) {
 	input, out := fmt.Sprint(job, ".csv"), fmt.Sprint(job, ".jsonl")
-	texts := makePrompts(rand.New(rand.NewPCG(uint64(job), 0)), 1500, "english", "korean")
+	texts := sweep.Prompts(rand.New(rand.NewPCG(uint64(job), 0)), 1500, "english", "korean")
 	err := os.WriteFile(filepath.Join(s.dir, input), []byte("text\n"+strings.Join(texts, "\n")), 0o600)
 	if err != nil {
 		s.Error(err)

@@ -1,4 +1,4 @@
-package bench
+package sweep
 
 import (
 	"fmt"
@@ -21,16 +21,22 @@ const (
 	penalised  group = "nowhere, and refusals are punished"
 )
 
-// A trial is one random provider and how Sluice, told nothing, did against it.
+// A trial is a job against one random provider.
 type trial struct {
-	job
+	Job
 	about string
 	group group
+	// rate is the calls a second that the limit allows. A typical call takes cost from it, and none more than largest.
+	rate          float64
+	cost, largest int
 	// shared is set if Sluice keeps its state in a store.
 	shared bool
 	// delay is how far the clock's minute has run when the trial starts.
-	delay time.Duration
-	result
+	delay    time.Duration
+	network  network
+	declared []sluice.Limit
+	// meanwhile runs beside the job. It returns the factor by which it has stretched the ideal client's time.
+	meanwhile func(p *sluicetest.Provider, done <-chan struct{}) (stretch float64)
 }
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -53,17 +59,17 @@ func (d *draft) addSpare(n float64, unit sluice.Unit, per time.Duration) {
 }
 
 func randomTrial(rng *rand.Rand, maxRows int) *trial {
-	latency := time.Duration(logUniform(rng, 0.05, 4) * float64(time.Second))
+	latency := seconds(rng, 0.05, 4)
 	languages := pick(rng, "english", "korean", "english korean", "russian numbers")
 	tr := &trial{group: inHeaders, shared: rng.IntN(2) == 0}
-	tr.maxTokens, tr.callers = pick(rng, 200, 256, 1024, 4096), 4096
-	tr.provider = sluicetest.Config{
+	tr.MaxTokens, tr.Callers = pick(rng, 200, 256, 1024, 4096), 4096
+	tr.Provider = sluicetest.Config{
 		Seed: rng.Uint64(), Dialect: sluicetest.Dialect(rng.IntN(int(sluicetest.Upstage) + 1)),
 		Charging: pick(rng, sluicetest.PromptPlusCap, sluicetest.LargerOfTwo, sluicetest.PromptOnly, sluicetest.AsGenerated),
 		Refund:   rng.IntN(2) == 0, Jitter: pick[time.Duration](rng, 1, 10, 20) * time.Millisecond,
 		MinLatency: latency * 6 / 10, MaxLatency: latency * 14 / 10, MinOutput: 20, MaxOutput: 180,
 	}
-	c := &tr.provider
+	c := &tr.Provider
 	if rng.IntN(6) == 0 { // Most of the limiters in the world state nothing.
 		c.Dialect = sluicetest.Plain
 	}
@@ -75,12 +81,15 @@ func randomTrial(rng *rand.Rand, maxRows int) *trial {
 		d.rate = min(d.rate, float64(maxRows)/3.6/d.Per.Seconds())
 	}
 	span := max(120, 3.5*d.Per.Seconds())
+	if d.shape == "bucket" { // A job of the most rows must outlast the start.
+		d.rate = min(d.rate, float64(maxRows)/24)
+	}
 	if tr.group == penalised {
 		span = max(300, 30*d.Penalty.Seconds())
 		d.rate = min(d.rate, float64(maxRows)/span)
 	}
 
-	cost, largest := tr.costs(d.Unit, makePrompts(rng, 50, strings.Fields(languages)...))
+	cost, largest := tr.costs(d.Unit, Prompts(rng, 50, strings.Fields(languages)...))
 	d.N = max(int(math.Round(d.rate*d.Per.Seconds()))*cost, largest)
 	d.rate = float64(d.N) / float64(cost) / d.Per.Seconds()
 	rows := min(int(max(d.rate*span, 300)), maxRows)
@@ -99,19 +108,22 @@ func randomTrial(rng *rand.Rand, maxRows int) *trial {
 		d.Limit = sluicetest.Limit{N: min(int(d.rate*latency.Seconds())+1, 64), Unit: sluice.InFlight, Hidden: true}
 		rows = min(max(int(float64(d.N)/latency.Seconds()*span), 300), maxRows)
 	}
+	tr.rate, tr.cost, tr.largest = d.rate, cost, largest
+	tr.meanwhile = func(*sluicetest.Provider, <-chan struct{}) float64 { return 1 }
 	c.Limits = append([]sluicetest.Limit{d.Limit}, d.others...)
-	tr.prompts = makePrompts(rng, rows, strings.Fields(languages)...)
+	tr.Prompts = Prompts(rng, rows, strings.Fields(languages)...)
 	tr.about = fmt.Sprintf("%v, %s of %v, %d spent, phase %.1fs, counts refusals %v, penalty %v, no wait %v, "+
 		"charging %d, refund %v, cap %d, latency %v, jitter %v, store %v, %d rows",
 		c.Dialect, d.shape, sluice.Limit{N: d.N, Unit: d.Unit, Per: d.Per}, d.Spent, d.Phase.Seconds(), d.CountsRefusals,
-		d.Penalty, c.NoRetryAfter, c.Charging, c.Refund, tr.maxTokens, latency.Round(time.Millisecond), c.Jitter,
+		d.Penalty, c.NoRetryAfter, c.Charging, c.Refund, tr.MaxTokens, latency.Round(time.Millisecond), c.Jitter,
 		tr.shared, rows)
+	tr.network.seed, tr.network.jitter, c.Jitter = c.Seed, c.Jitter, 0
 	return tr
 }
 
 // draftLimit draws a limit such as a provider with the trial's dialect might have.
 func (tr *trial) draftLimit(rng *rand.Rand) *draft {
-	c := &tr.provider
+	c := &tr.Provider
 	d := &draft{shape: pick(rng, "bucket", "bucket", "window", "fixed"), rate: logUniform(rng, 3.0/60, 500)}
 	d.Per = time.Minute
 	switch c.Dialect {
@@ -176,12 +188,12 @@ func (tr *trial) costs(unit sluice.Unit, sample []string) (typical, largest int)
 		return input, 5 * input
 	case unit == sluice.OutputTokens:
 		return output, 10 * output
-	case tr.provider.Refund:
-		return input + output, 5*input + tr.maxTokens
+	case tr.Provider.Refund:
+		return input + output, 5*input + tr.MaxTokens
 	}
 	kept := map[sluicetest.Charging]int{
-		sluicetest.PromptPlusCap: input + tr.maxTokens, sluicetest.LargerOfTwo: max(input, tr.maxTokens),
+		sluicetest.PromptPlusCap: input + tr.MaxTokens, sluicetest.LargerOfTwo: max(input, tr.MaxTokens),
 		sluicetest.PromptOnly: input, sluicetest.AsGenerated: input + output,
 	}
-	return kept[tr.provider.Charging], 5*input + tr.maxTokens
+	return kept[tr.Provider.Charging], 5*input + tr.MaxTokens
 }
