@@ -92,7 +92,8 @@ func (l *Limiter) waitsTooLong(now int64, t *ticket) bool {
 	if longest == 0 || h.Cause == quota.Ramping { // A ramp is the limiter's own caution, not a lack of quota.
 		return false
 	}
-	if h.Wait == 0 && h.Cause == quota.AtLimit {
+	// No call fails on a guess, or on a wait of unknown length, until it has really waited that long.
+	if h.Cause == quota.AtLimit && (h.Wait == 0 || h.Guessed || h.Source == quota.Probed) {
 		t.stuckAt = cmp.Or(t.stuckAt, now)
 		return now-t.stuckAt >= longest
 	}

@@ -371,7 +371,7 @@ func TestWhatWasLearnedExpires(t *testing.T) {
 		c.Adaptive = true
 		lim := open(t, c)
 		permit := acquire(t, lim, sluice.Request{})
-		permit.Report(sluice.Feedback{Outcome: sluice.Throttled})
+		permit.Report(sluice.Feedback{Outcome: sluice.Throttled, RetryAfter: 3 * time.Second})
 		permit.Release()
 		for _, step := range []struct {
 			after  time.Duration

@@ -113,6 +113,9 @@ func (s *accounts) open(config *Config, name string) (*account, error) {
 
 // setLimits changes config.Limits, which the mutex guards.
 func (s *accounts) setLimits(config *Config, limits []sluice.Limit) error {
+	if _, err := sluice.New(sluice.Config{Limits: limits}); err != nil { // There may be no account to check them.
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, a := range s.byName {

@@ -38,6 +38,9 @@ func (a admission) cancel() {
 
 // admit waits for a slot and then for quota, so that no quota is held while the server is full.
 func (c *Call) admit(ctx context.Context) admission {
+	if err := c.sitOut(ctx); err != nil {
+		return admission{call: c, err: err}
+	}
 	slot, err := c.Concurrency.acquire(ctx)
 	if err != nil {
 		return admission{call: c, err: err}
@@ -49,6 +52,30 @@ func (c *Call) admit(ctx context.Context) admission {
 		slot.release(false)
 	}
 	return admission{call: c, permit: permit, slot: slot, err: err}
+}
+
+// noteWait makes a refused call keep to the wait that it was asked for. The limiter pauses all calls only if it
+// takes the refusal for a limit's, as it does if that names the limit or a long wait.
+func (a *attempt) noteWait() {
+	if wait := a.reply.RetryAfter; wait <= longHold && !a.namesLimit() {
+		a.notBefore = time.Now().Add(wait)
+	}
+}
+
+// sitOut waits until the call may be sent again.
+func (c *Call) sitOut(ctx context.Context) error {
+	wait := time.Until(c.notBefore)
+	if wait <= 0 {
+		return nil
+	}
+	c.hold = sluice.Hold{Cause: sluice.Paused, Wait: wait}
+	switch {
+	case !c.deadline.IsZero() && c.notBefore.After(c.deadline):
+		return &DeadlineError{Hold: c.hold, Stated: c.deadline.Equal(c.Deadline)}
+	case wait > c.Sender.config.MaxWait:
+		return &sluice.WaitError{Hold: c.hold}
+	}
+	return sleep(ctx, wait)
 }
 
 // acquire waits for quota, and notes what it waited for.
@@ -117,7 +144,7 @@ func (c *Call) acquireNow(ctx context.Context) (*sluice.Permit, error) {
 // vain. Nothing shortens a pause. Nor does a call that ends give back a request, as it may tokens; but an SDK
 // that has only timed out tries again, so for its calls even that wait is progress.
 func isFirm(hold sluice.Hold, statedDeadline bool) bool {
-	onRequests := hold.Cause == sluice.AtLimit && hold.Limit.Unit == sluice.Requests
+	onRequests := hold.Cause == sluice.AtLimit && hold.Limit.Unit == sluice.Requests && hold.Source != sluice.Probed
 	return hold.Cause == sluice.Paused || statedDeadline && onRequests
 }
 

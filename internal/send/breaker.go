@@ -3,6 +3,8 @@ package send
 import (
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice"
 )
 
 const (
@@ -28,9 +30,10 @@ const (
 // While the breaker is open, the limiter pauses the model and lets single calls through.
 type breaker struct {
 	mu sync.Mutex
-	// answered is when the newest call that succeeded was sent, and latency how long such calls take.
-	answered time.Time
-	latency  time.Duration
+	// answered is when the newest call that succeeded was sent, answeredAt when the last came back, and latency how
+	// long such calls take.
+	answered, answeredAt time.Time
+	latency              time.Duration
 	// histories holds the calls that were refused or have failed, by fingerprint. Latest came back last.
 	histories map[uint64]*history
 	latest    *history
@@ -63,7 +66,8 @@ type history struct {
 	// first is when it was first sent, and last when it last came back.
 	first, last time.Time
 	failures    int
-	// overtaken counts the times that it came back although a call that left after it was answered.
+	// overtaken counts the times that it came back although a call that left after it was answered. A time
+	// counts double if no other call came back meanwhile.
 	// Counted is when it last did, or else first.
 	overtaken int
 	counted   time.Time
@@ -122,6 +126,7 @@ func (b *breaker) succeededLocked(sent, now time.Time) (recovered bool) {
 		b.latency = now.Sub(sent)
 	}
 	b.latency += (now.Sub(sent) - b.latency) / latencyWeight
+	b.answeredAt = now
 	if sent.After(b.answered) {
 		b.answered = sent
 	}
@@ -143,7 +148,7 @@ func (b *breaker) troubledLocked(sent, now time.Time, retryAfter time.Duration) 
 }
 
 // cameBackLocked notes that an attempt brought no answer, in the history of its call.
-func (b *breaker) cameBackLocked(a *attempt, now time.Time) {
+func (b *breaker) cameBackLocked(a *attempt, outcome sluice.Outcome, now time.Time) {
 	if a.history == nil {
 		fingerprint := a.fingerprint()
 		h := b.histories[fingerprint]
@@ -156,8 +161,13 @@ func (b *breaker) cameBackLocked(a *attempt, now time.Time) {
 		}
 		a.history = h
 	}
-	if b.answered.After(a.history.counted) {
+	// A refusal that follows another call's, with no answer between them, is a limit's.
+	amidOthers := outcome == sluice.Throttled && b.latest != nil && b.latest != a.history && b.latest.last.After(b.answeredAt)
+	if b.answered.After(a.history.counted) && !amidOthers {
 		a.history.overtaken++
+		if a.history == b.latest {
+			a.history.overtaken++
+		}
 		a.history.counted = now
 	}
 	a.history.last = now

@@ -46,7 +46,9 @@ type Call struct {
 	account *account
 	breaker *breaker
 	// deadline is the earlier of Deadline and the time that the caller's own timeout leaves.
-	deadline        time.Time
+	deadline time.Time
+	// notBefore is when the wait ends that the call's last refusal asked for.
+	notBefore       time.Time
 	hold            sluice.Hold
 	sends, failures int
 	// history is nil until the call comes back unanswered.

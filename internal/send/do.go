@@ -160,11 +160,16 @@ func (a *attempt) nextWait(v verdict) (wait time.Duration, again bool) {
 	// In these two cases the limiter pauses all calls.
 	switch v.outcome {
 	case sluice.Throttled:
+		a.noteWait()
 		return 0, true
 	case sluice.Down:
 		return 0, v.lasted <= config.MaxWait
 	}
-	ceiling := min(firstBackoff<<min(a.sends-1, 16), maxBackoff)
+	doublings := a.sends - 1
+	if a.status() == http.StatusTooManyRequests { // Its first refusals may have been bad luck.
+		doublings = max(a.sends-luckyRefusals, 0)
+	}
+	ceiling := min(firstBackoff<<min(doublings, 16), maxBackoff)
 	wait = max(ceiling/2+rand.N(ceiling/2), a.reply.RetryAfter)
 	if wait > config.MaxWait || !a.deadline.IsZero() && wait > time.Until(a.deadline) {
 		return 0, false

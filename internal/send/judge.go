@@ -14,8 +14,9 @@ import (
 const (
 	// A call may find the server full this often before that counts as a failure.
 	freeOverloads = 3
-	// It may be refused this often while others are answered.
-	freeRefusals = 5
+	// It may be refused freeRefusals times while others are answered. Even where a quarter of all calls are refused
+	// at random, that befalls one in a million. Up to luckyRefusals of them are no sign that the call is the cause.
+	freeRefusals, luckyRefusals = 10, 4
 	// With no other call to go by, its overloads and refusals pass for the provider's trouble this long.
 	loneTrouble = 2 * time.Minute
 	// Trouble is logged if it lasts this long, or is announced to.
@@ -118,7 +119,7 @@ func (a *attempt) judgeAtOnce(now time.Time, hasAlternative bool) verdict {
 		v.final = true
 	default:
 		v.lasted = b.troubledLocked(a.sent, now, a.reply.RetryAfter)
-		b.cameBackLocked(a, now)
+		b.cameBackLocked(a, v.outcome, now)
 		if v.outcome == sluice.Throttled {
 			a.judgeRefusalLocked(&v, now)
 		} else {
@@ -143,8 +144,8 @@ func (a *attempt) judgeAtOnce(now time.Time, hasAlternative bool) verdict {
 // that, the next call will meet the limit and say so.
 func (a *attempt) judgeRefusalLocked(v *verdict, now time.Time) {
 	h := a.history
-	twiceInARow := h.overtaken == 1 && h == a.breaker.latest && a.reply.RetryAfter < noticeable
-	alone := !a.namesLimit() && (h.overtaken >= 2 || twiceInARow)
+	twiceInARow := h.overtaken >= 1 && h == a.breaker.latest && a.reply.RetryAfter < noticeable
+	alone := !a.namesLimit() && (h.overtaken >= luckyRefusals || twiceInARow)
 	v.free = h.overtaken <= freeRefusals && (!alone || now.Sub(h.counted) < a.lonePatience())
 	if alone || !v.free {
 		v.outcome = sluice.Failed

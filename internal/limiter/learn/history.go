@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/sluice/sluice/internal/limiter/quota"
@@ -12,6 +13,7 @@ type fate uint8
 const (
 	charged   fate = iota // It was accepted, or nothing else has been heard.
 	uncharged             // It says nothing about any limit.
+	stray                 // Its refusal was put down to chance.
 	refused               // No stated limit explains its refusal.
 )
 
@@ -77,6 +79,16 @@ func (h *history) lastAt() int64 {
 		return 0
 	}
 	return h.Records[len(h.Records)-1].At
+}
+
+// lastTurnAt is the time of the latest call that has not given its turn back.
+func (h *history) lastTurnAt() int64 {
+	for _, r := range slices.Backward(h.Records) {
+		if r.Fate != stray {
+			return r.At
+		}
+	}
+	return 0
 }
 
 // rate is the calls a second among the last few from a time on, or the top rate if there are none.

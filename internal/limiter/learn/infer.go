@@ -88,7 +88,7 @@ func (m *model) believe(now int64, g guess) {
 	if g.Per != u.Tested && !g.Punishes {
 		// A long period may really be a short one and a penalty. A call in mid-period tells them apart.
 		// It goes sooner if the pause was too short to say much about so long a period.
-		l.Trial.From = u.Resume + min(g.Per/2, patienceGrowth*max(u.Resume-m.Pause.Since, shortPeriod))
+		l.Trial.From = u.Resume + min(g.Per/2, max(u.Resume-m.Pause.Since, patienceGrowth*shortPeriod))
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // blobTag starts an encoded learner. It changes whenever the fields do.
-const blobTag = "learn 3\n"
+const blobTag = "learn 4\n"
 
 // A Learner holds what is believed about one account. It is not safe for concurrent use.
 type Learner struct {

@@ -28,6 +28,9 @@ type limit struct {
 	Round, Surprises int64
 	// Refused is set once it has refused a call, and CountsRefusals if such calls use it up too.
 	Refused, CountsRefusals bool
+	// FreeAt is when the newest reset time has surely passed, or zero. It is doubled, since a sliding counter takes a
+	// second period to forget the first.
+	FreeAt int64
 	// MostRoom is the most that a reading has shown to be left.
 	MostRoom float64
 
@@ -191,6 +194,9 @@ func (l *limit) observe(now int64, o *observation) {
 	l.Round--
 	o.closesRound = l.Round == 0
 	l.Readings++
+	if o.Reset > 0 && o.Sent >= l.LastRead {
+		l.FreeAt = now + 2*(o.Reset+o.Resolution)
+	}
 	l.LastRead = max(l.LastRead, o.Sent)
 	l.N = o.N
 	if o.Used >= 0 {

@@ -15,10 +15,14 @@ type model struct {
 	// Latency is the time from sending a call to its acceptance.
 	Latency  mean
 	Charging quota.Charging
-	Estimate estimator
-	History  history
+	// SupposesKept is set if only a refusal says that the cap is kept. RefundTrial puts that to the test.
+	SupposesKept bool
+	RefundTrial  trial
+	Estimate     estimator
+	History      history
 
 	Limits    []*limit
+	Noise     noise
 	Inference inference
 	Pace      pace
 	Slots     slots
@@ -80,7 +84,7 @@ func (m *model) advise(r *Record, name string, ahead *quota.Amounts, declared, s
 	}
 	if s := &m.Slots; s.N > 0 {
 		allow(quota.InFlight, float64(s.N+s.Step-m.Open-1))
-		wait := s.advise(now, m.Open, m.History.lastAt(), int64(m.Latency.Value))
+		wait := s.advise(now, m.Open, m.History.lastTurnAt(), int64(m.Latency.Value))
 		a.Hold.Add(wait, quota.ModelScope, quota.AtLimit, s.Source, new(s.describe(name)))
 	}
 
@@ -92,12 +96,16 @@ func (m *model) advise(r *Record, name string, ahead *quota.Amounts, declared, s
 		allow(l.Unit, spare)
 		unproven := inherited || l.Readings == 1 && !l.Refused
 		tested := now >= l.Trial.From || unproven && wait > longWait || inherited && l.Source != quota.FromHeaders
+		if l.Assumed && m.Open == 0 && l.LastRead >= d.lastCall && l.FreeAt != 0 && wait > 0 {
+			wait = min(wait, max(l.FreeAt-now, 0))
+		}
 		if wait == 0 || tested {
 			continue
 		}
 		held := quota.Hold{Cause: quota.AtLimit, Source: l.Source, Limit: l.describe(name), Scope: quota.ModelScope}
 		held.Wait = max(wait, 0)
 		held.Retry = min(held.Wait, l.Trial.From-now)
+		held.Guessed = l.Assumed && now+wait > l.FreeAt
 		a.Hold.Merge(&held)
 	}
 }
@@ -105,6 +113,9 @@ func (m *model) advise(r *Record, name string, ahead *quota.Amounts, declared, s
 // admit counts a call. Unless it has a permit, no feedback will follow.
 func (m *model) admit(now int64, c *quota.Call, permit bool) *flight {
 	m.Limits = slices.DeleteFunc(m.Limits, func(l *limit) bool { return now > l.expires() })
+	if m.SupposesKept && now >= m.RefundTrial.From {
+		m.Charging.Kept, m.SupposesKept = false, false
+	}
 	if m.Inference.Open {
 		m.infer(now)
 	}
@@ -182,14 +193,19 @@ func (m *model) void(now int64, f *flight) {
 	}
 }
 
+// giveTurnBack lets the next call take the place of one that has shown nothing, in the pace or as the probe.
+func (m *model) giveTurnBack(now int64, f *flight) {
+	m.Pace.Next = min(m.Pace.Next, max(m.Pace.Next-m.Pace.interval(), now))
+	if f.Number == m.Pause.Stale+1 {
+		m.Pause.Stale++
+	}
+}
+
 // end closes a flight.
 func (m *model) end(now int64, f *flight, how quota.Ending, u quota.Usage) {
 	if how == quota.Cancel {
 		m.void(now, f)
-		m.Pace.Next = min(m.Pace.Next, max(m.Pace.Next-m.Pace.interval(), now))
-		if f.Number == m.Pause.Stale+1 {
-			m.Pause.Stale++
-		}
+		m.giveTurnBack(now, f)
 	}
 	m.Open--
 	m.Slots.Freed = now

@@ -21,8 +21,11 @@ type pause struct {
 	Stale int64
 	// Probe is the call that went alone, and the next waits for it until ProbeUntil.
 	Probe, ProbeUntil int64
-	// Echo is how long a refusal takes to come back.
-	Echo mean
+	// Spare is how many more calls may go with the next probe. It doubles while callers hang up on their probes, as
+	// those do who have waited longest.
+	Spare int64
+	// RefusalTime is how long a refusal takes to come back.
+	RefusalTime mean
 }
 
 // probing reports whether the next call goes alone.
@@ -57,7 +60,10 @@ func (p *pause) advise(now int64, heir int64, h *quota.Hold) {
 
 // sendAlone keeps other calls back until a refusal of this one would have been heard.
 func (p *pause) sendAlone(now, number int64) {
-	p.Probe, p.ProbeUntil = number, now+min(2*int64(p.Echo.Value), second)+jitter
+	if p.Down && p.Probe != 0 && p.ProbeUntil == 0 && number <= p.Probe+p.Spare {
+		return
+	}
+	p.Probe, p.ProbeUntil = number, now+min(2*int64(p.RefusalTime.Value), second)+jitter
 	if p.Down || now < p.Until {
 		p.ProbeUntil = now + maxBackoff
 	}
@@ -65,8 +71,8 @@ func (p *pause) sendAlone(now, number int64) {
 
 // ended frees the way if the call was the probe.
 func (p *pause) ended(number int64) {
-	if p.Probe == number {
-		p.Probe, p.ProbeUntil = 0, 0
+	if p.Probe == number && p.ProbeUntil != 0 {
+		p.ProbeUntil, p.Spare = 0, min(2*p.Spare+1, memory)
 	}
 }
 
@@ -92,7 +98,8 @@ func (p *pause) failed(now, number, calls int64, down bool) (news bool) {
 		p.Since, p.Probes = now, 0
 	}
 	p.Until = min(p.Until, now) // What the provider says now replaces what it said before.
-	p.Down, p.Stale, p.ProbeUntil, p.Limit = down, calls, 0, quota.Limit{}
+	p.Down, p.Stale, p.Limit = down, calls, quota.Limit{}
+	p.Probe, p.ProbeUntil, p.Spare = 0, 0, 0
 	return true
 }
 
@@ -102,7 +109,7 @@ func (p *pause) accepted(number int64) (recovered bool) {
 		return false
 	}
 	recovered = p.Down && p.Probes > 0
-	*p = pause{Stale: p.Stale, Echo: p.Echo}
+	*p = pause{Stale: p.Stale, RefusalTime: p.RefusalTime}
 	return recovered
 }
 

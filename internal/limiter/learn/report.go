@@ -16,6 +16,9 @@ func (m *model) report(now int64, f *flight, fb *quota.Feedback, declared []quot
 	} else if fb.Outcome.Refused() {
 		m.void(now, f)
 	}
+	if fb.Outcome == quota.Throttled {
+		m.Pause.RefusalTime.add(float64(now - f.Sent))
+	}
 	cause := m.read(now, f, fb, retryAfter)
 	nth := int64(f.Open)
 	if records := m.History.from(f.Number); len(records) > 0 {
@@ -26,6 +29,8 @@ func (m *model) report(now int64, f *flight, fb *quota.Feedback, declared []quot
 	switch {
 	case fb.Outcome == quota.Accepted:
 		m.accepted(now, f, nth)
+	case fb.Outcome == quota.Throttled && cause == nil && m.isStray(now, f, retryAfter):
+		m.ignore(now, f, retryAfter)
 	case bare && m.Slots.exceeded(max(nth, m.Open)): // A later call may have overtaken it.
 		m.Slots.endTrial()
 	case bare && m.guessedSlots() > 0 && isNear(nth-1, m.guessedSlots()): // Luck had raised the belief a little.
@@ -73,6 +78,8 @@ func (m *model) accepted(now int64, f *flight, nth int64) {
 	if f.Number <= m.Pause.Stale {
 		return
 	}
+	m.Noise.Repeats = 0
+	m.dropDisproved()
 	// A slow start may double with each round trip, and with each answer once headers state the rate.
 	rate := m.Pace.Rate + min(float64(second)/float64(max(2*(now-f.Sent), 1))-rampStep, 2*m.Pace.Rate)
 	if stated := m.statedBurst(f); stated > 0 && now > m.Inference.Resume+longWait {
@@ -100,7 +107,6 @@ func (m *model) statedBurst(f *flight) float64 {
 
 // throttled pauses the model after a refusal by a rate limit. Cause is that limit, if it is a stated one.
 func (m *model) throttled(now int64, f *flight, retryAfter int64, cause *limit, declared []quota.Limit) {
-	m.Pause.Echo.add(float64(now - f.Sent))
 	news := m.Pause.failed(now, f.Number, m.History.Calls, false)
 	switch {
 	case !news:
@@ -109,16 +115,23 @@ func (m *model) throttled(now int64, f *flight, retryAfter int64, cause *limit, 
 			m.refuse(now, f, retryAfter)
 			m.Inference.Resume = max(m.Inference.Resume, m.Pause.Until)
 		}
-	case cause == nil:
-		m.doubtRefunds(now, declared)
-		m.unexplained(now, f, retryAfter, m.declaredRate(f, declared))
-	default:
+	case cause != nil:
 		m.Pause.Limit, m.Pause.Source = cause.describe(f.Call.Model), cause.Source
-		m.Pause.extend(now, m.Pause.backoff(now, 0, retryAfter, 1))
+		m.excuse(now, retryAfter)
 		if cause.Surprises > 0 || cause.best().Shape == bucket { // It may be wrong again, which should cost few calls.
 			m.Pace.restart(min(m.Pace.Rate, m.History.rate(0)))
 		}
+	case m.blamesKeptCap(now, declared):
+		m.excuse(now, retryAfter)
+	default:
+		m.unexplained(now, f, retryAfter, m.declaredRate(f, declared))
 	}
+}
+
+// excuse pauses for a refusal that is no evidence of an unstated limit.
+func (m *model) excuse(now, retryAfter int64) {
+	m.Inference.Excused = true
+	m.Pause.extend(now, m.Pause.backoff(now, 0, retryAfter, 1))
 }
 
 // declaredRate is the most calls a second, like this one, that the declared limits allow for long, or zero.
@@ -133,11 +146,11 @@ func (m *model) declaredRate(f *flight, declared []quota.Limit) (rate float64) {
 	return rate
 }
 
-// doubtRefunds concludes that the provider keeps the cap, if a declared limit on tokens is spent by that
-// rule and no header says otherwise.
-func (m *model) doubtRefunds(now int64, declared []quota.Limit) {
-	if slices.ContainsFunc(m.Limits, func(l *limit) bool { return l.Unit == quota.Tokens }) {
-		return
+// blamesKeptCap supposes that the provider keeps the cap, if a declared limit on tokens is spent by that rule and no
+// header says otherwise. It reports whether that explains a refusal.
+func (m *model) blamesKeptCap(now int64, declared []quota.Limit) bool {
+	if m.Charging.Kept || slices.ContainsFunc(m.Limits, func(l *limit) bool { return l.Unit == quota.Tokens }) {
+		return false
 	}
 	kept := quota.Charging{Basis: m.Charging.Basis, Kept: true}
 	for _, d := range declared {
@@ -147,9 +160,24 @@ func (m *model) doubtRefunds(now int64, declared []quota.Limit) {
 				spent += r.final(kept, quota.Tokens)
 			}
 		}
-		if d.Unit == quota.Tokens && !d.PerUser && spent > float64(d.N)*(1-alike) && m.Charging != kept {
-			m.Charging = kept
-			m.Inference.Refused -= trustedRun + 1 // That explains this refusal.
+		if d.Unit == quota.Tokens && !d.PerUser && spent > float64(d.N)*(1-alike) {
+			m.Charging, m.SupposesKept = kept, true
+			m.RefundTrial.confirm(now, minute)
+			// The declared limit has been refunded too much. A short one is full again after a period, as the provider's is.
+			m.Pause.extend(now, min(d.Per, settle))
+			return true
 		}
+	}
+	return false
+}
+
+// dropDisproved forgets the limits that nothing states, once the calls that were accepted have gone far beyond them.
+func (m *model) dropDisproved() {
+	m.Limits = slices.DeleteFunc(m.Limits, func(l *limit) bool {
+		h := l.best()
+		return l.Source != quota.FromHeaders && l.Trial.Calls > m.Open && h.used()-h.Held > disproof*h.N
+	})
+	if m.Pace.Goal > 0 && m.Pace.Rate > disproof*m.Pace.Goal {
+		m.Pace.Goal = 0
 	}
 }

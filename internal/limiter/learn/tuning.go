@@ -100,12 +100,29 @@ const (
 	nearShare = 8
 )
 
+// These numbers tell noise from a limit.
+const (
+	// limitOdds is how much likelier a limit must make the first run of refusals than chance does. For later runs
+	// that stays between leastOdds and mostOdds.
+	limitOdds, leastOdds, mostOdds = 300, 10, 1e6
+	// A limit that is pressed on refuses at least this share of the calls.
+	denseRun = 0.5
+	// Before anything is known, priorStrays are expected in priorCalls.
+	priorStrays, priorCalls = 0.5, 5
+	// A chance below rareNoise is ignored, and a share of strays above mostNoise is not believed.
+	rareNoise, mostNoise = 0.005, 0.3
+	// The share is measured over about noiseMemory calls, and a run may begin up to maxSuspects refusals back.
+	noiseMemory, maxSuspects = 200, 256
+)
+
 // These numbers decide how much refusals may cost.
 const (
 	// trustedRun is how many good calls make one refusal a matter of bad luck.
 	trustedRun = 100
 	// patienceGrowth multiplies the time until the next trial whenever one confirms a belief.
 	patienceGrowth = 4
+	// A belief is dropped once disproof times what it allows has got through.
+	disproof = 3
 	// trialCost is how many times the time that a trial wastes must pass before the next.
 	trialCost = 20
 	// firstBackoff and maxBackoff bound the wait between probes.

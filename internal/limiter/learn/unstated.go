@@ -36,8 +36,7 @@ func (m *model) unexplained(now int64, f *flight, retryAfter int64, declaredRate
 	case m.Pause.Probes == 0:
 		m.beginPause(now, f, retryAfter, declaredRate)
 	case u.Resume <= m.Pause.Since: // A stated limit began this pause, and is the likeliest cause still.
-		u.Excused = true
-		m.Pause.extend(now, m.Pause.backoff(now, 0, retryAfter, 1))
+		m.excuse(now, retryAfter)
 		return
 	case !u.Guess.Punishes && window != nil && window.Trial.Calls == 0:
 		u.Excused = false // The belief had room for this probe, so it was not bad luck after all.
@@ -62,7 +61,8 @@ func (m *model) unexplained(now int64, f *flight, retryAfter int64, declaredRate
 // One refusal in a long run is bad luck, and one that ends a trial at once was expected.
 func (m *model) beginPause(now int64, f *flight, retryAfter int64, declaredRate float64) {
 	u, window := &m.Inference, m.probed()
-	u.Run, u.Refused = f.Number-u.Refused, f.Number
+	first := u.Refused == 0
+	u.Run, u.Refused = max(m.Noise.Began-u.Refused, 1), f.Number
 	u.Start, u.Before, u.Former = max(u.Resume, m.History.Records[0].At), m.Pace, u.Guess
 	u.Rate = min(m.History.rate(u.Resume), m.Pace.Rate)
 	declared := declaredRate > 0 && m.Pace.Goal == 0
@@ -81,7 +81,7 @@ func (m *model) beginPause(now int64, f *flight, retryAfter int64, declaredRate 
 	case window != nil:
 		u.Excused = u.Run > max(trustedRun, episodes*window.N) && waitFits
 	case declared: // The user's word counts for half of the run, and for all of the first.
-		u.Excused = u.Run > trustedRun/2 || u.Run == f.Number
+		u.Excused = u.Run > trustedRun/2 || first
 	default:
 		u.Excused = m.Slots.N > 0 && u.Run > max(trustedRun, episodes*m.Slots.N)
 		if !u.Excused && u.Guess.Shape == concurrent {
@@ -113,9 +113,21 @@ func (m *model) nextProbe(now, retryAfter int64) int64 {
 	return wait
 }
 
-// refuse records a refusal that no stated limit explains.
+// refuse records a refusal as evidence of an unstated limit. So are those just before it, which it has confirmed.
 func (m *model) refuse(now int64, f *flight, retryAfter int64) {
-	m.setFate(f, refused)
+	m.turnAway(now, f, refused, retryAfter)
+	for number := f.Number - 1; ; number-- {
+		records := m.History.from(number)
+		if len(records) == 0 || records[0].Fate != stray {
+			return
+		}
+		records[0].Fate = refused
+	}
+}
+
+// turnAway records a refusal that no stated limit explains.
+func (m *model) turnAway(now int64, f *flight, fate fate, retryAfter int64) {
+	m.setFate(f, fate)
 	if records := m.History.from(f.Number); len(records) > 0 {
 		records[0].Back, records[0].Wait = now, retryAfter
 	}

@@ -52,6 +52,8 @@ type Hold struct {
 	Source Source
 	Limit  Limit
 	Wait   int64
+	// Guessed is set if the wait follows from a period that nobody has stated.
+	Guessed bool
 	// Scope is that of the narrowest obstacle, and Retry is its wait. Once it
 	// is gone, the call may hold up a wider scope.
 	Scope Scope
@@ -81,6 +83,9 @@ func (h *Hold) Merge(other *Hold) {
 	case TooLarge:
 		*h = *other
 	default:
+		if h.Cause == NotHeld || other.Wait > h.Wait {
+			h.Guessed = other.Guessed
+		}
 		h.note(other.Retry, other.Scope, other.Wait, other.Cause, other.Source, &other.Limit)
 		h.Age = max(h.Age, other.Age)
 	}

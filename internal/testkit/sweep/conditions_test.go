@@ -26,7 +26,7 @@ var conditions = []condition{
 	{"stranger", (*trial).addStranger, 0.9, 0.4},
 	{"stalls", (*trial).addStalls, 0.9, 0.4},
 	{"slow", (*trial).addSlowConnections, 0.9, 0.4},
-	{"change", (*trial).changeLimit, 0.9, 0.4},
+	{"change", (*trial).changeLimit, 0.85, 0.35},
 	{"declared", (*trial).declareLimit, 0.9, 0.4},
 }
 
@@ -37,7 +37,9 @@ func seconds(rng *rand.Rand, from, to float64) time.Duration {
 func (tr *trial) addNoise(rng *rand.Rand) string {
 	tr.network.noise = rng.Float64() / 4
 	tr.network.retryAfter = pick(rng, "", "", "", "1")
-	return fmt.Sprintf("%.1f%%, Retry-After %q", 100*tr.network.noise, tr.network.retryAfter)
+	tr.network.noiseFrom = pick(rng, 0, 0, len(tr.Prompts)/3)
+	n := &tr.network
+	return fmt.Sprintf("%.1f%% from row %d, Retry-After %q", 100*n.noise, n.noiseFrom, n.retryAfter)
 }
 
 func (tr *trial) addBursts(rng *rand.Rand) string {
@@ -97,6 +99,7 @@ func (tr *trial) changeLimit(rng *rand.Rand) string {
 }
 
 func (tr *trial) declareLimit(*rand.Rand) string {
+	tr.Provider.Limits[0].Spent = 0 // Whoever declares a limit says that all of it is theirs.
 	l := tr.Provider.Limits[0]
 	tr.declared = []sluice.Limit{{N: l.N, Unit: l.Unit, Per: l.Per, Burst: l.Burst}}
 	return tr.declared[0].String()

@@ -22,9 +22,11 @@ type network struct {
 
 	// jitter is the longest that a call takes to arrive.
 	jitter time.Duration
-	// noise is the share of calls that a gateway refuses at random. During bursts it refuses all.
-	noise  float64
-	bursts spells
+	// noise is the share of calls that a gateway refuses at random, once it has seen noiseFrom different ones.
+	// During bursts it refuses all.
+	noise     float64
+	noiseFrom int
+	bursts    spells
 	// retryAfter, if set, is the header that the gateway's refusals have.
 	retryAfter string
 	// Calls that leave during stalls arrive together when the stall ends.
@@ -53,7 +55,7 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	rng := n.draws(body)
+	rng, seen := n.draws(body)
 	trace := httptrace.ContextClientTrace(req.Context())
 	trace.GetConn(req.Host)
 	slow := rng.Float64() < n.slowShare
@@ -64,7 +66,7 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	trace.WroteRequest(httptrace.WroteRequestInfo{})
 	time.Sleep(n.stalls.left(time.Since(n.start)) + 1 + time.Duration(rng.Int64N(int64(n.jitter))))
 
-	if rng.Float64() < n.noise || n.bursts.left(time.Since(n.start)) > 0 {
+	if rng.Float64() < n.noise && seen > n.noiseFrom || n.bursts.left(time.Since(n.start)) > 0 {
 		return n.refusal(), nil
 	}
 	arrived := req.WithContext(context.Background()) // The provider must not report the call as written again.
@@ -72,15 +74,15 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	return n.provider.RoundTrip(arrived)
 }
 
-// draws returns the random numbers for one sending of a body.
-func (n *network) draws(body []byte) *rand.Rand {
+// draws returns the random numbers for one sending of a body, and how many different bodies have been sent.
+func (n *network) draws(body []byte) (rng *rand.Rand, seen int) {
 	hash := fnv.New64a()
 	hash.Write(body)
 	key := hash.Sum64()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sends[key]++
-	return rand.New(rand.NewPCG(n.seed+n.sends[key], key))
+	return rand.New(rand.NewPCG(n.seed+n.sends[key], key)), len(n.sends)
 }
 
 func (n *network) refusal() *http.Response {

@@ -52,10 +52,13 @@ func (tr *trial) play(t *testing.T) (result Result) {
 		result, err = tr.Run(p, tr.Post(transport))
 		close(done)
 		result.Share *= <-stretch
-		if err != nil || result.Lost > 0 {
-			t.Errorf("%d rows lost, error %v: %s", result.Lost, err, tr.about)
+		if err != nil {
+			t.Fatal(err)
 		}
 	})
+	if result.Lost > 0 {
+		t.Errorf("%d rows lost: %s", result.Lost, tr.about)
+	}
 	return result
 }
 
