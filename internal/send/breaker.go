@@ -37,7 +37,9 @@ type breaker struct {
 	// histories holds the calls that were refused or have failed, by fingerprint. Latest came back last.
 	histories map[uint64]*history
 	latest    *history
-	trouble   trouble
+	// redeemedAt is when one of them was last answered after all.
+	redeemedAt time.Time
+	trouble    trouble
 
 	// active counts the calls that wait for quota or are in flight, and so may still bring evidence.
 	active int
@@ -66,8 +68,8 @@ type history struct {
 	// first is when it was first sent, and last when it last came back.
 	first, last time.Time
 	failures    int
-	// overtaken counts the times that it came back although a call that left after it was answered. A time
-	// counts double if no other call came back meanwhile.
+	// overtaken counts the times that it came back although a call that left after it was answered, by
+	// their weights.
 	// Counted is when it last did, or else first.
 	overtaken int
 	counted   time.Time
@@ -161,16 +163,22 @@ func (b *breaker) cameBackLocked(a *attempt, outcome sluice.Outcome, now time.Ti
 		}
 		a.history = h
 	}
-	// A refusal that follows another call's, with no answer between them, is a limit's.
-	amidOthers := outcome == sluice.Throttled && b.latest != nil && b.latest != a.history && b.latest.last.After(b.answeredAt)
-	if b.answered.After(a.history.counted) && !amidOthers {
-		a.history.overtaken++
-		if a.history == b.latest {
-			a.history.overtaken++
-		}
+	if b.answered.After(a.history.counted) {
+		a.history.overtaken += b.weightLocked(a.history, outcome)
 		a.history.counted = now
 	}
 	a.history.last = now
+}
+
+// weightLocked says how much it tells against a call that it has come back once more while others are answered.
+func (b *breaker) weightLocked(h *history, outcome sluice.Outcome) int {
+	switch {
+	case outcome != sluice.Throttled || !b.redeemedAt.After(h.first):
+		return 2
+	case b.latest != h && b.latest.last.After(b.answeredAt): // It is one of a run of refusals, as at a limit.
+		return 0
+	}
+	return 1 // Other calls have been refused and then answered, so this may be bad luck.
 }
 
 // failedLocked notes a failure, and reports whether an outage is to be suspected. When a call fails again,

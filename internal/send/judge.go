@@ -14,8 +14,8 @@ import (
 const (
 	// A call may find the server full this often before that counts as a failure.
 	freeOverloads = 3
-	// It may be refused freeRefusals times while others are answered. Even where a quarter of all calls are refused
-	// at random, that befalls one in a million. Up to luckyRefusals of them are no sign that the call is the cause.
+	// Its refusals may weigh freeRefusals while others are answered. Even where a quarter of all calls are refused
+	// at random, that befalls under one in a million. Below luckyRefusals, they are no sign that the call is the cause.
 	freeRefusals, luckyRefusals = 10, 4
 	// With no other call to go by, its overloads and refusals pass for the provider's trouble this long.
 	loneTrouble = 2 * time.Minute
@@ -112,6 +112,9 @@ func (a *attempt) judgeAtOnce(now time.Time, hasAlternative bool) verdict {
 	case v.outcome == sluice.Accepted, v.outcome == sluice.Rejected && a.isControl:
 		v.final = true
 		recovered = b.succeededLocked(a.sent, now)
+		if a.history != nil {
+			b.redeemedAt = now
+		}
 		if len(b.histories) > 0 {
 			delete(b.histories, a.fingerprint())
 		}
