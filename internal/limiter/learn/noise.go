@@ -49,7 +49,8 @@ func (n *noise) before(number int64, suspects int) count {
 
 // neededOdds says how strong the evidence for a limit must be: the stronger, the more refusals have come to nothing.
 func (n *noise) neededOdds(passed float64) float64 {
-	return min(max(limitOdds*math.Pow((1+n.Passed+passed)/(1+n.Runs), 2), leastOdds), mostOdds)
+	doubt := (1 + n.Passed + passed) / (1 + n.Runs)
+	return min(max(limitOdds*doubt*doubt, leastOdds), mostOdds)
 }
 
 // confirms takes in a refusal, and reports whether the latest ones are too many for chance. It looks for a run whose

@@ -117,6 +117,7 @@ func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclus
 	case reply.Cause == provider.CauseCutOff:
 		c.outcomes = e.cutOff(r, reply.Billed, failure)
 	default:
+		r.hint.Refusals = 0 // The rows may go next in a smaller call, which has its own chances.
 		c.outcomes, c.recall = e.fail(r.question, r, failure), len(r.items) > 1
 	}
 	return c
