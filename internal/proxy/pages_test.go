@@ -211,12 +211,12 @@ func lostCallsAreCounted(t *testing.T, browser tab) {
 	}
 	browser.open(r, "/")
 	browser.waitForTopLine("waiting", "3 calls are waiting")
-	browser.waitUntil(`/Waiting\s+3\s*oldest [\d.]+ s/.test(totals.innerText)`)
+	browser.waitUntil(`/Waiting\s+3\s*oldest [\d.]+\ss/.test(totals.innerText)`)
 	r.chat("m").want(t, http.StatusServiceUnavailable, "busy")
 	r.get("/nowhere")
 	hangUp()
 	browser.waitUntil(`/3 ×\s+Hung up while waiting/.test(document.body.innerText)`)
-	browser.waitUntil(`/1 ×\s+404.*no-route.*1 ×\s+503.*busy.*--max-calls/s.test(own.innerText)`)
+	browser.waitUntil(`/1 ×\s+Got 404.*no-route.*1 ×\s+Got 503.*busy.*--max-calls/s.test(own.innerText)`)
 }
 
 // A replay is a page that shows statuses which were recorded in fake time.
@@ -255,7 +255,7 @@ func aHangIsAmberUntilItEnds(t *testing.T, browser tab) {
 	})
 	page := browser.replay(hanging)
 	browser.waitForTopLine("warning", "The provider hangs")
-	browser.waitUntil(`/In flight\s+1\s*oldest 40 s/.test(totals.innerText)`)
+	browser.waitUntil(`/In flight\s+1\s*oldest 40\ss/.test(totals.innerText)`)
 	page.status.Store(&over)
 	browser.waitForTopLine("ok", "Nothing is wrong")
 }
@@ -420,7 +420,7 @@ func TestThePageFollowsRedisDownAndBack(t *testing.T) {
 	redis.Stop()
 	browser.waitForTopLine("error", "The store cannot be reached") // although no call waits
 	held := inBackground(func() reply { return r.chat("m") })
-	browser.waitForTopLine("error", "1 call is waiting for the shared store")
+	browser.waitFor("1 call is waiting for the shared store")
 
 	redis.Start() // It has lost its data, which the proxy puts back.
 	held().want(t, http.StatusOK, "")

@@ -117,7 +117,8 @@ func (c *Call) Observe(e send.Event) {
 	}
 	if result == Accepted {
 		s.hear(c.sentAt, nil, true)
-		m.own.host.answered(now)
+		m.own.host.answers.add(now.Unix(), 1)
+		m.own.host.lastAnswer = now
 		return
 	}
 	c.countFailure(now, result, e)

@@ -3,10 +3,11 @@ package monitor
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/send"
@@ -105,8 +106,9 @@ func (e evidence) failureFindings(lost int) (findings []finding) {
 		if harmless || f.calls == 0 && !holdsUp {
 			continue
 		}
-		found := finding{Level: levelWarning, harmed: f.calls}
-		found.Headline, found.Sentence = f.describe()
+		headline, noun, verb := f.words()
+		sentence := fmt.Sprintf("%s %s: %s", english.Plural(max(1, f.calls), noun, ""), verb, f.Message)
+		found := finding{Level: levelWarning, Headline: headline, Sentence: endSentence(sentence), harmed: f.calls}
 		if f.Ago >= recently {
 			found.Sentence += " That was " + spell(f.Ago) + " ago."
 			found.harmed = 0
@@ -126,30 +128,6 @@ func (e evidence) failureFindings(lost int) (findings []finding) {
 	return findings
 }
 
-func (f failure) describe() (headline, sentence string) {
-	n := max(1, f.calls)
-	got := fmt.Sprintf("%s got %d: %s", plural(n, "call"), f.status, endSentence(cmp.Or(f.Message, f.cause)))
-	switch {
-	case f.result == Refused:
-		return "The proxy refuses calls", got
-	case f.result == Unsent:
-		return "Sluice turns calls away", got
-	case f.cause == causeSilence:
-		return hangHeadline, plural(n, "caller") + " hung up while the provider was silent."
-	case f.cause == send.CauseHungUp:
-		return "Callers give up", plural(n, "caller") + " " + strings.ToLower(f.Title) + "."
-	case f.cause == send.CauseBrokenStream:
-		return "Streams break off", plural(n, "stream") + " broke off: " + endSentence(f.Message)
-	case f.status == 0:
-		return "The provider gives no reply", plural(n, "call") + " failed: " + endSentence(f.Message)
-	case f.result == Rejected:
-		return "The provider rejects calls", got
-	case f.result == Throttled, f.status == http.StatusTooManyRequests:
-		return "The provider refuses calls", got
-	}
-	return "The provider is failing", got
-}
-
 // hangFindings gives only a warning, since a call that is overdue may still be answered.
 func (e evidence) hangFindings(lost int) []finding {
 	if e.hanging == 0 {
@@ -160,7 +138,7 @@ func (e evidence) hangFindings(lost int) []finding {
 		usual = "Recent answers took at most " + spell(max(e.slowest, time.Second)) + "."
 	}
 	sentence := fmt.Sprintf("It has been silent on %s for up to %s. %s",
-		plural(e.hanging, "call"), spell(e.longestSilence), usual)
+		english.Plural(e.hanging, "call", ""), spell(e.longestSilence), usual)
 	found := finding{Level: levelWarning, Headline: hangHeadline, Sentence: sentence, harmed: e.hanging}
 	if e.sinceAnswer >= recently { // The calls behind these get nowhere either.
 		found.harmed += e.Waiting + lost

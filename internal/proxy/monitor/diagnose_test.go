@@ -107,7 +107,7 @@ func TestDiagnosis(t *testing.T) {
 		{"a spent limit", answers(0, time.Minute).with(spent), levelError, "there is room again in 1 h."},
 		{"a spent limit that its callers have left", othersAnswered.with(spent), levelWaiting, "A new call would wait"},
 		{"no store", healthy.wait(sluice.Hold{Cause: sluice.StoreDown}, 1, sec), levelError, "store cannot be reached"},
-		{"calls that run out of time", healthy.failed(late, 3, sec), levelWarning, "turns calls away: 3 calls got 429"},
+		{"calls that run out of time", healthy.failed(late, 3, sec), levelWarning, "turns calls away: 3 calls got 429 from"},
 	} {
 		got := diagnose(tt.given)
 		if got.Level != tt.level || !strings.Contains(got.Headline+": "+got.Sentence, tt.words) {

@@ -1,8 +1,8 @@
 package monitor
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -59,12 +59,13 @@ func (s *series) evidence(now time.Time) evidence {
 		movedOn: len(s.open) == 0 && s.host.lastAnswer.Sub(s.lastUsed) >= recently, slowest: s.latency.slowest,
 	}
 	for key, c := range s.errors {
+		_, _, verb := key.words()
 		e.Failures = append(e.Failures, failure{
-			errorKey: key, Title: key.title(), Count: c.count, Ago: now.Sub(c.last), Message: c.message,
-			calls: c.harmed.sum(end.Unix()), lastWord: c == s.lastWord,
+			errorKey: key, Title: strings.TrimSuffix(verb+" · "+key.cause, " · "), Count: c.count, Ago: now.Sub(c.last),
+			Message: c.message, calls: c.harmed.sum(end.Unix()), lastWord: c == s.lastWord,
 		})
 	}
-	slices.SortFunc(e.Failures, func(a, b failure) int { return cmp.Compare(a.Title, b.Title) })
+	slices.SortFunc(e.Failures, func(a, b failure) int { return strings.Compare(a.Title, b.Title) })
 
 	patience := max(leastPatience, patienceFactor*e.slowest)
 	if s.latency.slowestAt.IsZero() {

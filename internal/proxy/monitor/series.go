@@ -71,8 +71,8 @@ func (s *series) add(now time.Time, r Result, e send.Event) {
 	}
 	s.unsampled.Accepted++
 	s.answerTime.Observe(e.Took.Seconds())
-	s.lastAnswer = now
-	s.host.answered(now)
+	s.lastAnswer, s.host.lastAnswer = now, now
+	s.host.answers.add(now.Unix(), 1)
 	if l := s.latency; e.Took > l.slowest || now.Sub(l.slowestAt) > slowestMemory {
 		l.slowest, l.slowestAt = e.Took, now
 	}
@@ -116,11 +116,6 @@ func (s *series) idleFor(now time.Time) time.Duration {
 type host struct {
 	answers              tally // by the second
 	lastAnswer, lastHarm time.Time
-}
-
-func (h *host) answered(now time.Time) {
-	h.answers.add(now.Unix(), 1)
-	h.lastAnswer = now
 }
 
 // A latency says how promptly one model of one provider replies.

@@ -3,6 +3,7 @@ package monitor
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -81,8 +82,11 @@ func (m *Monitor) fill(result *status, snapshots []sluice.Snapshot) {
 	for _, l := range result.limits {
 		limits[l.key.seriesKey] = append(limits[l.key.seriesKey], l)
 	}
+	keys := slices.SortedFunc(maps.Keys(m.series), func(a, b seriesKey) int {
+		return cmp.Or(cmp.Compare(a.account, b.account), cmp.Compare(a.model, b.model))
+	})
 	var account *accountStatus
-	for _, key := range slices.SortedFunc(maps.Keys(m.series), compareKeys) {
+	for _, key := range keys {
 		if account == nil || account.Name != key.account {
 			account = &accountStatus{Name: key.account, Users: users[key.account], Limits: limits[seriesKey{key.account, ""}]}
 			result.Accounts = append(result.Accounts, account)
@@ -100,10 +104,6 @@ func (m *Monitor) fill(result *status, snapshots []sluice.Snapshot) {
 	result.Findings = merge(findings)
 }
 
-func compareKeys(a, b seriesKey) int {
-	return cmp.Or(cmp.Compare(a.account, b.account), cmp.Compare(a.model, b.model))
-}
-
 // noticesLocked tells of the proxy's troubles that no call has to meet.
 func (m *Monitor) noticesLocked(storeErr error) (notices []finding) {
 	add := func(l level, headline, sentence string) {
@@ -111,6 +111,7 @@ func (m *Monitor) noticesLocked(storeErr error) (notices []finding) {
 	}
 	if storeErr != nil {
 		add(levelError, storeDownHeadline, "Calls wait until the store is back: "+storeErr.Error())
+		notices[0].harmed = math.MaxInt32 // It stops every call.
 	}
 	if _, err := m.usageLog.state(); err != nil {
 		add(levelError, "The usage log is not written", "Its lines wait in memory: "+err.Error())

@@ -22,6 +22,8 @@ const (
 	retryPause = time.Second
 	// closePatience is how long a proxy that stops waits for its disk.
 	closePatience = 4 * time.Second
+
+	standardOutput = "-"
 )
 
 // A usageLine is the record of one call. It must never hold a key, a prompt or
@@ -74,11 +76,18 @@ func NewUsageLog(logger *slog.Logger) *UsageLog {
 // Open directs the log to a file, which it creates if need be. The path "-" is
 // standard output, and an empty one turns the log off.
 func (l *UsageLog) Open(path string) error {
-	err := checkLogFile(path)
-	if err == nil {
-		l.path.Store(&path)
+	// A named pipe is not tried, since to open one waits for its reader, and to close it ends the reading.
+	info, err := os.Stat(path)
+	isPipe := err == nil && info.Mode()&os.ModeNamedPipe != 0
+	if path != "" && path != standardOutput && !isPipe {
+		file, err := openLogFile(path)
+		if err != nil {
+			return err
+		}
+		file.Close()
 	}
-	return err
+	l.path.Store(&path)
+	return nil
 }
 
 // add never waits for the disk.
@@ -162,25 +171,9 @@ func (l *UsageLog) Close() error {
 	return nil
 }
 
-const standardOutput = "-"
-
 func openLogFile(path string) (*os.File, error) {
 	// The log names users, so it is not for everyone on the machine.
 	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
-}
-
-// checkLogFile reports a path that cannot be written. It leaves a named pipe
-// alone, since to open one waits for its reader, and to close it ends the reading.
-func checkLogFile(path string) error {
-	info, err := os.Stat(path)
-	if path == "" || path == standardOutput || err == nil && info.Mode()&os.ModeNamedPipe != 0 {
-		return nil
-	}
-	file, err := openLogFile(path)
-	if err != nil {
-		return err
-	}
-	return file.Close()
 }
 
 // writeOnce opens the path anew, so that a log that was renamed or removed starts again. It closes the former file

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/send"
 )
 
 const (
@@ -81,23 +83,30 @@ func describe(l sluice.Limit) string {
 // isPattern reports whether a limit's model stands for several.
 func isPattern(model string) bool { return strings.Contains(model, "*") }
 
-// title names a kind of error.
-func (k errorKey) title() string {
+// words returns the headline for a kind of error, whom it befalls, and what befell them.
+func (k errorKey) words() (headline, noun, verb string) {
+	got := fmt.Sprint("got ", k.status)
 	switch {
+	case k.result == Refused:
+		return "The proxy refuses calls", "call", got
+	case k.result == Unsent:
+		return "Sluice turns calls away", "call", got + " from Sluice"
 	case k.result == GaveUp:
-		return "Hung up while waiting"
+		return "Callers give up", "caller", "hung up while waiting"
 	case k.cause == causeSilence:
-		return "Hung up on a silent provider"
+		return hangHeadline, "caller", "hung up while the provider was silent"
 	case k.result == Abandoned:
-		return "Hung up before the answer ended"
-	case k.result >= Unsent:
-		return fmt.Sprintf("%d from Sluice (%s)", k.status, k.cause)
+		return "Callers give up", "caller", "hung up before the answer ended"
+	case k.cause == send.CauseBrokenStream:
+		return "Streams break off", "stream", "broke off"
 	case k.status == 0:
-		return fmt.Sprintf("No reply from the provider (%s)", k.cause)
-	case k.cause == "":
-		return fmt.Sprintf("%d from the provider", k.status)
+		return "The provider gives no reply", "call", "got no reply"
+	case k.result == Rejected:
+		return "The provider rejects calls", "call", got
+	case k.result == Throttled, k.status == http.StatusTooManyRequests:
+		return "The provider refuses calls", "call", got
 	}
-	return fmt.Sprintf("%d from the provider (%s)", k.status, k.cause)
+	return "The provider is failing", "call", got
 }
 
 // spell gives a duration in its two largest units, such as "3 h 20 min".
@@ -113,11 +122,7 @@ func spell(d time.Duration) string {
 	return fmt.Sprintf("%d s", d/time.Second)
 }
 
-func plural(n int, noun string) string { return english.Plural(n, noun, "") }
-
+// endSentence gives a full stop to text that ends in a message, which may be empty or have one already.
 func endSentence(text string) string {
-	if strings.HasSuffix(text, "…") {
-		return text
-	}
-	return strings.TrimSuffix(text, ".") + "."
+	return strings.Replace(strings.TrimRight(text, ".: ")+".", "….", "…", 1)
 }

@@ -8,10 +8,10 @@ export const percent = (n) => `${Math.round(n)}%`;
 
 function duration(ns) {
   const seconds = ns / 1e9;
-  if (seconds < 10) return `${+seconds.toFixed(1)} s`;
-  if (seconds < 120) return `${Math.round(seconds)} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return `${Math.round(seconds / 3600)} h`;
+  if (seconds < 10) return `${+seconds.toFixed(1)}\u00A0s`;
+  if (seconds < 120) return `${Math.round(seconds)}\u00A0s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)}\u00A0min`;
+  return `${Math.round(seconds / 3600)}\u00A0h`;
 }
 
 export const ago = (ns) => (ns < 2e9 ? "just now" : `${duration(Math.round(ns / 1e9) * 1e9)} ago`);
