@@ -7,9 +7,12 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 )
+
+const collectorHeadroom = 24 << 20
 
 func main() {
 	os.Exit(execute(context.Background(), os.Args[1:]))
@@ -17,6 +20,11 @@ func main() {
 
 // execute runs one command line and returns its exit status.
 func execute(ctx context.Context, args []string) int {
+	// The live heap of a job or a proxy is a few megabytes, so the collector would take a sixth of a busy one's time.
+	// It sizes its headroom by the live heap, and these bytes count towards that although they are never touched.
+	ballast := make([]byte, collectorHeadroom)
+	defer runtime.KeepAlive(ballast)
+
 	var verbose, started bool
 	root := &cobra.Command{
 		Use:   "sluice",

@@ -7,15 +7,12 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/job"
 )
-
-const collectorHeadroom = 24 << 20
 
 type runCommand struct {
 	flags          givenFlags
@@ -95,10 +92,6 @@ func (c *runCommand) plan(ctx context.Context, out io.Writer, spec job.Spec) err
 
 // runJob runs a job with a display and the signals that stop it, and prints its summary.
 func runJob(ctx context.Context, run func(context.Context, job.Options) (*job.Summary, error)) (*job.Summary, error) {
-	// A job's live heap is a few megabytes, so the collector would run all the time and take a sixth of a fast job.
-	// It sizes its headroom by the live heap, and these bytes count towards that although they are never touched.
-	ballast := make([]byte, collectorHeadroom)
-	defer runtime.KeepAlive(ballast)
 	signals := watchSignals(ctx)
 	defer signals.stop()
 	var shown progressReporter
