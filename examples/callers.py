@@ -1,7 +1,7 @@
 """Makes 50 calls at once, every other one streamed, and knows nothing of rate limits.
 
-    pip install groq
-    sluice exec --upstream groq -- python examples/callers.py MODEL
+pip install groq
+sluice exec --upstream groq -- python examples/callers.py MODEL
 """
 
 import asyncio

@@ -36,15 +36,29 @@ func ReadFile(path string) (spec Spec, err error) {
 		}
 		return spec, invalidf("%s: %w", path, err)
 	}
+	if spec, err = fromKeys(keys, filepath.Dir(path)); err != nil {
+		return spec, &Error{Kind: Invalid, Err: fmt.Errorf("%s: %w", path, err), InFile: true}
+	}
+	return spec, nil
+}
+
+// FromKeys returns the job that the keys of a job file describe, as a decoder of TOML or JSON gives them.
+func FromKeys(keys map[string]any) (Spec, error) {
+	spec, err := fromKeys(keys, "")
+	return spec, invalid(err)
+}
+
+// fromKeys takes paths to start at folder.
+func fromKeys(keys map[string]any, folder string) (spec Spec, err error) {
 	// In this order, the tables of targets come after a plain list of fallbacks and add to it.
 	for _, name := range slices.Sorted(maps.Keys(keys)) {
 		if name == "target" {
 			err = spec.addTargets(keys[name])
 		} else {
-			err = setValue(&spec, name, keys[name], filepath.Dir(path))
+			err = setValue(&spec, name, keys[name], folder)
 		}
 		if err != nil {
-			return spec, &Error{Kind: Invalid, Err: fmt.Errorf("%s: %w", path, err), InFile: true}
+			return spec, err
 		}
 	}
 	return spec, nil

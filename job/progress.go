@@ -80,6 +80,8 @@ type Summary struct {
 	Batches []BatchStatus `json:"batches,omitzero"`
 	// Results says where they are. It is empty if they could not be written.
 	Results string `json:"results"`
+	// Columns are those of the results.
+	Columns []Column `json:"-"`
 	// Name is what [Open] and [Retry] find the job by. Withheld names the settings that a retry must be given.
 	Name     string   `json:"name"`
 	Withheld []string `json:"-"`
@@ -91,7 +93,7 @@ func (r *runner) completeSummary(s *Summary, written bool) {
 	for _, t := range r.targets {
 		s.Priced = s.Priced || t.Price != buy.Price{}
 	}
-	s.Batches = r.batches()
+	s.Batches, s.Columns = r.batches(), r.description.Describe()
 	if written {
 		s.Results = r.dest.String()
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -138,7 +139,7 @@ func setFlagFromKey(flag *pflag.Flag, value any) error {
 	}
 	for _, value := range values {
 		switch value.(type) {
-		case string, int64, float64:
+		case string, int64, float64, json.Number:
 		case map[string]any:
 			return errors.New("it takes no table; only [[upstream]], in double brackets, starts one")
 		default:

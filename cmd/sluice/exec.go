@@ -56,7 +56,12 @@ such as SLUICE_LIMIT.`,
 				return withHint(usagef("exec needs an upstream and a command"),
 					"for example: sluice exec --upstream groq -- python app.py")
 			}
-			return execBehindProxy(cmd.Context(), &flags, args)
+			return behindProxy(cmd.Context(), &flags, func(env []string, _ string) (int, error) {
+				child := exec.Command(args[0], args[1:]...)
+				child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+				child.Env = append(os.Environ(), env...)
+				return runChild(child)
+			})
 		},
 	}
 	flags.register(cmd, "a provider to redirect, as `NAME[=URL]` (repeatable)")
@@ -64,7 +69,11 @@ such as SLUICE_LIMIT.`,
 	return cmd
 }
 
-func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) error {
+// A proxyCaller makes its calls through the proxy that the variables in env lead to, and returns its exit status.
+type proxyCaller func(env []string, statusPage string) (status int, err error)
+
+// behindProxy runs a proxy for as long as its caller runs.
+func behindProxy(ctx context.Context, flags *proxyFlags, caller proxyCaller) error {
 	routes, err := flags.namedRoutes()
 	if err != nil {
 		return err
@@ -90,15 +99,14 @@ func execBehindProxy(ctx context.Context, flags *proxyFlags, args []string) erro
 	if err != nil {
 		return err
 	}
-	child := exec.Command(args[0], args[1:]...)
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-	child.Env = append(os.Environ(), bypassHTTPProxy()...)
+	env := bypassHTTPProxy()
 	for i, r := range redirects {
 		server.serve(listeners[1+i], r.Name)
-		child.Env = append(child.Env, r.announce(listeners[1+i].Addr())...)
+		env = append(env, r.announce(listeners[1+i].Addr())...)
 	}
-	notef("the status page is at http://%s/", listeners[0].Addr())
-	status, runErr := runChild(child)
+	statusPage := fmt.Sprintf("http://%s/", listeners[0].Addr())
+	notef("the status page is at %s", statusPage)
+	status, runErr := caller(env, statusPage)
 
 	ctx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()

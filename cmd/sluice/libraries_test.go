@@ -5,7 +5,6 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/sluice/sluice/internal/testkit/testserver"
@@ -13,11 +12,7 @@ import (
 
 // Each library writes files, runs jobs on them, and must read its own columns back as it wrote them.
 func TestDataLibrariesGetTheirFilesBack(t *testing.T) {
-	// The command of the datasets library leads to the environment that has them all.
-	const hint = "activate a virtual environment, and pip install pandas polars duckdb datasets pillow"
-	command, err := filepath.EvalSymlinks(testserver.Need(t, "datasets-cli", hint))
-	must(t, err)
-	python := filepath.Join(filepath.Dir(command), "python")
+	python := testserver.Python(t, "pandas", "polars", "duckdb", "datasets", "PIL")
 	for _, library := range []string{"pandas", "polars", "duckdb", "datasets"} {
 		t.Run(library, func(t *testing.T) {
 			t.Parallel()

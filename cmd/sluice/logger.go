@@ -29,7 +29,7 @@ func (h noteHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 
 func (h noteHandler) Handle(_ context.Context, r slog.Record) error {
 	r = r.Clone()
-	r.Message = asFlags(r.Message)
+	r.Message = stderr.spell(r.Message)
 	r.AddAttrs(h.attrs...)
 	var details []string
 	for a := range r.Attrs {

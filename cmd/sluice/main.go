@@ -53,13 +53,16 @@ It learns the limits from the provider and shares them between processes.`,
 		},
 	}
 	root.PersistentFlags().BoolVarP(&verbose, "verbose", "v", false, "log details to standard error, with times")
+	root.PersistentFlags().BoolVar(&stderr.asEvents, "events", false,
+		"write progress, notes and errors to standard error as JSON Lines, for a program to read")
 	root.AddCommand(newRunCommand(), newStatusCommand(), newFailedCommand(), newRetryCommand(), newCancelCommand(),
-		newExportCommand(), newScoreCommand(), newServeCommand(), newExecCommand(), newQuotaCommand(), newVersionCommand())
+		newExportCommand(), newScoreCommand(), newServeCommand(), newExecCommand(), newQuotaCommand(), newPipeCommand(),
+		newVersionCommand())
 	root.SetFlagErrorFunc(flagError)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
 		err = withHint(usageError(err), "see '%s --help'", cmd.CommandPath())
 	}
-	return report(stderr, err)
+	return report(err)
 }

@@ -57,13 +57,16 @@ func usagef(format string, args ...any) error {
 	return usageError(fmt.Errorf(format, args...))
 }
 
+// hintPrefix divides what went wrong from what to do about it.
+const hintPrefix = "\nhint: "
+
 // withHint adds a line that says what to do about err.
 func withHint(err error, format string, args ...any) error {
-	return fmt.Errorf("%w\nhint: %s", err, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w%s%s", err, hintPrefix, fmt.Sprintf(format, args...))
 }
 
 // report prints err and returns the exit status that goes with it.
-func report(w io.Writer, err error) int {
+func report(err error) int {
 	if err == nil {
 		return 0
 	}
@@ -74,8 +77,13 @@ func report(w io.Writer, err error) int {
 	if !known {
 		exit = &exitError{exitUnexpected, err}
 	}
-	if exit.err != nil {
-		fmt.Fprintln(w, "sluice:", printable(strings.TrimPrefix(err.Error(), "sluice: ")))
+	text := printable(strings.TrimPrefix(err.Error(), "sluice: "))
+	switch {
+	case exit.err == nil:
+	case stderr.asEvents:
+		stderr.emit(event{Error: newErrorEvent(exit.status, text)})
+	default:
+		fmt.Fprintln(stderr, "sluice:", text)
 	}
 	return exit.status
 }
@@ -83,12 +91,12 @@ func report(w io.Writer, err error) int {
 // fromJob gives a job's error its exit status, and phrases it for the command line.
 func fromJob(e *job.Error) error {
 	const continues = "the same command continues"
-	text, remedy, status := e.Err.Error(), asFlags(e.Remedy), exitUnexpected
+	text, remedy, status := e.Err.Error(), stderr.spell(e.Remedy), exitUnexpected
 	switch e.Kind {
 	case job.Invalid:
 		status = exitUsage
 		if !e.InFile {
-			text = asFlags(text)
+			text = stderr.spell(text)
 		}
 	case job.Stopped:
 		status, remedy = exitStopped, remedy+"; "+continues
@@ -136,9 +144,25 @@ var stderr = &console{w: os.Stderr}
 type console struct {
 	mu sync.Mutex
 	w  io.Writer
+
+	// These are set before a command says anything. asEvents turns all that is said into events, and noFlags
+	// says that the settings did not come as flags, and so keep their backquotes.
+	asEvents, noFlags bool
+}
+
+// spell names the settings in a text as the user wrote them.
+func (c *console) spell(text string) string {
+	if c.noFlags {
+		return text
+	}
+	return asFlags(text)
 }
 
 func (c *console) Write(p []byte) (int, error) {
+	if c.asEvents {
+		c.emit(event{Note: strings.TrimSpace(strings.TrimPrefix(string(p), "sluice: "))})
+		return len(p), nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.w.Write(p)

@@ -43,10 +43,17 @@ type reading struct {
 
 // A frame is what is shown at one moment.
 type frame struct {
-	done, rows int
+	progress job.Progress
+	done     int
+	// left is the time that the job still needs, or 0 if that is not known.
+	left time.Duration
 	// counts, pace and cause are its three lines.
 	counts, pace, cause string
-	wait                *job.Wait
+}
+
+// String returns the frame as one line.
+func (f frame) String() string {
+	return fmt.Sprintf("%s of %s: %s; %s; %s", number(f.done), count(f.progress.Planned, "row"), f.counts, f.pace, f.cause)
 }
 
 func newMeter(start time.Time) *meter {
@@ -55,7 +62,7 @@ func newMeter(start time.Time) *meter {
 }
 
 func (m *meter) read(p job.Progress, now time.Time) frame {
-	f := frame{done: p.Planned - p.Left, rows: p.Planned, wait: p.Wait}
+	f := frame{progress: p, done: p.Planned - p.Left}
 	f.counts = fmt.Sprintf("%s answered, %s failed, %s retrying, %s in flight",
 		number(p.Answered), number(p.Failed), number(p.Retrying), number(p.InFlight))
 
@@ -74,9 +81,10 @@ func (m *meter) read(p job.Progress, now time.Time) frame {
 	}
 	silence := now.Sub(m.heard.at)
 	// The recent rate says nothing about a hold that outlasts it, or a job that has stalled.
-	left := seconds(float64(p.Left) / max(rate, 1e-9))
+	left := max(seconds(float64(p.Left)/max(rate, 1e-9)), leastTimeLeft(p))
 	heldLong := p.Wait != nil && p.Wait.Hold.Wait >= rateSpan
 	if rate > 0 && !heldLong && silence < longSilence && now.Sub(m.moved.at) < min(left, rateSpan) {
+		f.left = left
 		f.pace += ", " + roughly(left) + " left"
 	}
 	if len(p.Targets) == 1 {
@@ -101,7 +109,9 @@ func stallText(p job.Progress) (what, remedy string) {
 	return what, t.Remedy + ", and the job goes on; a kill loses them"
 }
 
-func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
+func seconds(s float64) time.Duration {
+	return time.Duration(min(s, longestEstimate.Seconds()) * float64(time.Second))
+}
 
 // causeText says what keeps the job from going faster.
 func causeText(p job.Progress, silence time.Duration) string {
@@ -150,7 +160,7 @@ func waitText(w *job.Wait) string {
 	return text
 }
 
-// A progressReporter shows a job's progress: live on a terminal, and otherwise in plain lines.
+// A progressReporter shows a job's progress: as events, live on a terminal, or in plain lines.
 type progressReporter struct {
 	meter   *meter
 	display display
@@ -165,9 +175,15 @@ func (r *progressReporter) show(p job.Progress) {
 	if p.Answered > 0 && p.Pending > 0 {
 		notef("continuing: %s of %s already answered", number(p.Answered), count(p.Rows, "row"))
 	}
-	r.meter, r.display = newMeter(now), &plainDisplay{next: now.Add(firstLineAfter), every: firstLineAfter}
-	if isLiveTerminal() {
+	r.meter = newMeter(now)
+	schedule := lineSchedule{next: now.Add(firstLineAfter), every: firstLineAfter}
+	switch {
+	case stderr.asEvents:
+		r.display = &eventDisplay{schedule}
+	case isLiveTerminal():
 		r.display = &liveDisplay{}
+	default:
+		r.display = &plainDisplay{schedule}
 	}
 }
 
@@ -178,7 +194,7 @@ func (r *progressReporter) close() {
 }
 
 func isLiveTerminal() bool {
-	return term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb"
+	return !stderr.asEvents && term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
 type display interface {
@@ -186,25 +202,35 @@ type display interface {
 	close()
 }
 
-type plainDisplay struct {
+// A lineSchedule decides when progress is worth a line in a log.
+type lineSchedule struct {
 	next        time.Time
 	every       time.Duration
 	pausedUntil time.Time
 }
 
-func (d *plainDisplay) show(f frame, now time.Time) {
+// isDue reports whether to write a line now, and if so plans the next.
+func (s *lineSchedule) isDue(wait *job.Wait, now time.Time) bool {
 	// A long wait is told as soon as it starts, unless it is a limit's ordinary rhythm.
-	newPause := f.wait != nil && f.wait.Hold.Wait >= job.LongWait && now.After(d.pausedUntil) &&
-		(f.wait.Hold.Cause != sluice.AtLimit || f.wait.Hold.Wait > lastLineEvery)
-	if now.Before(d.next) && !newPause {
-		return
+	newPause := wait != nil && wait.Hold.Wait >= job.LongWait && now.After(s.pausedUntil) &&
+		(wait.Hold.Cause != sluice.AtLimit || wait.Hold.Wait > lastLineEvery)
+	if now.Before(s.next) && !newPause {
+		return false
 	}
-	if f.wait != nil {
-		d.pausedUntil = f.wait.Until
+	if wait != nil {
+		s.pausedUntil = wait.Until
 	}
-	d.every = min(d.every*5/4, lastLineEvery)
-	d.next = now.Add(d.every)
-	notef("%s of %s: %s; %s; %s", number(f.done), count(f.rows, "row"), f.counts, f.pace, f.cause)
+	s.every = min(s.every*5/4, lastLineEvery)
+	s.next = now.Add(s.every)
+	return true
+}
+
+type plainDisplay struct{ schedule lineSchedule }
+
+func (d *plainDisplay) show(f frame, now time.Time) {
+	if d.schedule.isDue(f.progress.Wait, now) {
+		notef("%s", f)
+	}
 }
 
 func (*plainDisplay) close() {}
@@ -229,7 +255,7 @@ func (d *liveDisplay) show(f frame, _ time.Time) {
 			})))
 		stderr.redirect(d.progress)
 	}
-	d.bar.SetTotal(int64(f.rows), false)
+	d.bar.SetTotal(int64(f.progress.Planned), false)
 	d.bar.SetCurrent(int64(f.done))
 }
 

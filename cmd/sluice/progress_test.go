@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/job"
-
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/job"
 )
 
 func TestAStalledJobShowsItsSilenceAndNoTimeLeft(t *testing.T) {
@@ -24,6 +24,38 @@ func TestAStalledJobShowsItsSilenceAndNoTimeLeft(t *testing.T) {
 		now := start.Add(c.after)
 		if f := m.read(p, now); f.pace+"; "+f.cause != c.want {
 			t.Errorf("got %q and %q, want %q", f.pace, f.cause, c.want)
+		}
+	}
+}
+
+func TestTheTimeLeftIsNeverLessThanTheLimitsAllow(t *testing.T) {
+	bucket := sluice.LimitStatus{Limit: sluice.Limit{N: 120, Per: time.Minute, Burst: 120}}
+	window := sluice.LimitStatus{Limit: sluice.Limit{N: 120, Per: time.Minute}, Reset: 55 * time.Second}
+	tokens := sluice.LimitStatus{Limit: sluice.Limit{N: 6000, Unit: sluice.Tokens, Per: time.Minute, Burst: 6000}}
+	roomy := sluice.LimitStatus{Limit: sluice.Limit{N: 9000, Per: 24 * time.Hour}, Remaining: 8880, Reset: time.Hour}
+	slots := sluice.LimitStatus{Limit: sluice.Limit{N: 8, Unit: sluice.InFlight}}
+	target := func(limits ...sluice.LimitStatus) job.TargetStatus { return job.TargetStatus{Limits: limits} }
+	const atTheRecentRate = 200 * time.Second
+	for name, c := range map[string]struct {
+		calls   int
+		targets []job.TargetStatus
+		want    time.Duration
+	}{
+		"a bucket":           {120, []job.TargetStatus{target(bucket)}, 40 * time.Minute},
+		"a window":           {120, []job.TargetStatus{target(window)}, 39*time.Minute + 55*time.Second},
+		"the tightest limit": {120, []job.TargetStatus{target(bucket, tokens, roomy)}, 80 * time.Minute},
+		"packs of four":      {30, []job.TargetStatus{target(bucket)}, 10 * time.Minute},
+		"two targets":        {120, []job.TargetStatus{target(bucket), target(bucket)}, 20 * time.Minute},
+		"an idle fallback":   {120, []job.TargetStatus{target(bucket), {Fallback: true}}, 40 * time.Minute},
+		"room for all":       {120, []job.TargetStatus{target(roomy, slots)}, atTheRecentRate},
+		"an unknown limit":   {120, []job.TargetStatus{target(bucket), target()}, atTheRecentRate},
+	} {
+		// A burst has just brought 120 rows in five seconds, at 100 tokens each.
+		tally := batch.Tally{Sent: c.calls, Answers: c.calls, InputTokens: 9000, OutputTokens: 3000}
+		p := job.Progress{Progress: batch.Progress{Planned: 4920, Left: 4800, Tally: tally}, Targets: c.targets}
+		start := time.Now()
+		if got := newMeter(start).read(p, start.Add(5*time.Second)).left; got != c.want {
+			t.Errorf("%s: %v is left, want %v", name, got, c.want)
 		}
 	}
 }

@@ -100,7 +100,11 @@ func runJob(ctx context.Context, run func(context.Context, job.Options) (*job.Su
 		shown.show(p)
 	}})
 	shown.close()
-	if summary != nil {
+	switch {
+	case summary == nil:
+	case stderr.asEvents:
+		stderr.emit(event{Summary: &summaryEvent{summary, summarySheet(summary)}})
+	default:
 		fmt.Fprint(stderr, summarySheet(summary))
 	}
 	return summary, err

@@ -45,7 +45,9 @@ def check_pandas():
             "half": np.array([0.1, -2, np.inf], np.float16),
             "single": np.array([0.1, np.nan, -0.0], np.float32),
             "grade": pd.Categorical(["high", "low", None], ["low", "middle", "high"], ordered=True),
-            "when": pd.to_datetime(["2024-03-04 12:30:05.123456789", None, "1969-01-01 00:00:00.0"]).tz_localize("Asia/Seoul"),
+            "when": pd.to_datetime(["2024-03-04 12:30:05.123456789", None, "1969-01-01 00:00:00.0"]).tz_localize(
+                "Asia/Seoul"
+            ),
             "took": pd.to_timedelta([1.5, None, 3], "s"),
             "month": pd.period_range("2024-01", periods=3, freq="M"),
             "day": [dt.date(2024, 3, 4), None, dt.date(1, 1, 1)],

@@ -19,12 +19,32 @@ func Need(t testing.TB, program, hint string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatalf("%s is not installed: %s", program, hint)
-		}
-		t.Skipf("%s is not installed: %s", program, hint)
+		notInstalled(t, program, hint)
 	}
 	return path
+}
+
+// Python is like [Need] for a Python that has the given modules.
+func Python(t testing.TB, modules ...string) string {
+	t.Helper()
+	const (
+		hint  = "activate a virtual environment, and run 'pip install --group test' in the repository"
+		check = "import sys, importlib.util as u; print(*(m for m in sys.argv[1:] if not u.find_spec(m)), end='')"
+	)
+	python := Need(t, "python3", hint)
+	missing, err := exec.Command(python, append([]string{"-I", "-c", check}, modules...)...).CombinedOutput()
+	if err != nil || len(missing) > 0 {
+		notInstalled(t, "Python's "+string(missing), hint)
+	}
+	return python
+}
+
+func notInstalled(t testing.TB, what, hint string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not installed: %s", what, hint)
+	}
+	t.Skipf("%s is not installed: %s", what, hint)
 }
 
 var givenPorts sync.Map
