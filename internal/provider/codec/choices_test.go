@@ -57,7 +57,7 @@ func TestTheWaysOfAskingForFieldsComeInOrderAndEnd(t *testing.T) {
 func TestThePromptDescribesTheFieldsUnlessTheHostShowsTheSchema(t *testing.T) {
 	const schema = `{"type":"object","required":["mood","n","tags","ok"],"properties":{"mood":{"enum":["good","bad"]},
 		"n":{"type":["integer","null"]},"tags":{"type":"array","items":{"type":"string"}},"ok":{"type":"boolean"}}}`
-	const want = `{"mood": "good" or "bad", "n": <integer> or null, "tags": ["...", ...], "ok": true or false}`
+	const want = `{"mood": <one of "good", "bad">, "n": <integer> or null, "tags": ["...", ...], "ok": <true or false>}`
 	for _, p := range provider.All() {
 		for _, address := range []string{"", "http://gateway.test"} {
 			c := codecFor(t, p, Settings{BaseURL: address, Schema: []byte(schema)})

@@ -26,7 +26,8 @@ func describe(schema gjson.Result, full bool) string {
 // outlinedKeywords are those that an outline shows, or that say nothing about an answer.
 var outlinedKeywords = []string{"type", "enum", "properties", "required", "additionalProperties", "items", "title"}
 
-// outline writes a schema as an answer would look, as in {"mood": "good" or "bad", "stars": <integer>}.
+// outline writes a schema as an answer would look, as in {"mood": <one of "good", "bad">, "stars": <integer>}.
+// Without the brackets, a small model that no grammar holds copies all the choices, or goes on inventing more.
 func outline(schema gjson.Result) (text string, complete bool) {
 	for keyword := range schema.Map() {
 		if !slices.Contains(outlinedKeywords, keyword) {
@@ -38,7 +39,7 @@ func outline(schema gjson.Result) (text string, complete bool) {
 		options = append(options, value.Raw)
 	}
 	if len(options) > 0 {
-		return strings.Join(options, " or "), true
+		return "<one of " + strings.Join(options, ", ") + ">", true
 	}
 	for _, kind := range schema.Get("type").Array() {
 		option, complete := outlineOfType(kind.Str, schema)
@@ -55,7 +56,7 @@ func outlineOfType(kind string, schema gjson.Result) (text string, complete bool
 	case "null":
 		return "null", true
 	case "boolean":
-		return "true or false", true
+		return "<true or false>", true
 	case "string":
 		return `"..."`, true
 	case "array":
