@@ -35,13 +35,24 @@ func fromLimit(l *quota.Limit) Limit {
 	}
 }
 
-func appendStatuses(out []LimitStatus, statuses []quota.LimitStatus) []LimitStatus {
+func (l *Limiter) toCall(r *Request) quota.Call {
+	return quota.Call{
+		Input: int64(r.Input), Output: int64(r.Output), Model: r.Model, User: r.User, Tier: r.Tier,
+		Priority: int64(r.Priority), Adaptive: l.adaptive, Charging: toCharging(r.Charging),
+	}
+}
+
+func fromStatus(s *quota.LimitStatus) LimitStatus {
+	return LimitStatus{
+		Limit: fromLimit(&s.Limit), Source: Source(s.Source),
+		Remaining: int(s.Remaining), Reset: time.Duration(s.Reset), Share: s.Share,
+	}
+}
+
+func fromStatuses(statuses []quota.LimitStatus) []LimitStatus {
+	out := make([]LimitStatus, len(statuses))
 	for i := range statuses {
-		s := &statuses[i]
-		out = append(out, LimitStatus{
-			Limit: fromLimit(&s.Limit), Source: Source(s.Source),
-			Remaining: int(s.Remaining), Reset: time.Duration(s.Reset), Share: s.Share,
-		})
+		out[i] = fromStatus(&statuses[i])
 	}
 	return out
 }
@@ -65,8 +76,4 @@ func fromHold(h *quota.Hold) Hold {
 		return Hold{Cause: AtLimit, Limit: fromLimit(&h.Limit)}
 	}
 	return Hold{Cause: Cause(h.Cause), Limit: fromLimit(&h.Limit), Source: Source(h.Source), Wait: time.Duration(h.Wait)}
-}
-
-func tooLarge(h *quota.Hold) error {
-	return &TooLargeError{Limit: fromLimit(&h.Limit), Cost: int(h.Cost)}
 }

@@ -3,20 +3,21 @@ package sluice
 import (
 	"errors"
 	"fmt"
+
+	"github.com/sluice/sluice/internal/limiter"
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 var (
 	// ErrClosed is returned by a [Limiter] that was closed.
-	ErrClosed = errors.New("sluice: the limiter is closed")
+	ErrClosed = limiter.ErrClosed
 	// ErrQueueFull is returned when [Config.MaxWaiting] calls already wait.
-	ErrQueueFull = errors.New("sluice: too many calls are waiting; send fewer at once or raise MaxWaiting")
+	ErrQueueFull = limiter.ErrQueueFull
 	// ErrBadRequest is returned for a [Request] with a value out of range.
 	ErrBadRequest = errors.New(
 		"sluice: a request's token counts must be between 0 and 10^15, and its charging one of the named rules")
 	// ErrNewerStore is returned if a later release, whose format this one cannot read, has written to the account.
-	ErrNewerStore = errors.New("a newer Sluice has written to this account; upgrade this one")
-	// ErrOlderInUse is returned while a release that cannot read this one's format is using the account.
-	ErrOlderInUse = errors.New("an older Sluice is still using this account; let it finish, or stop it and upgrade it")
+	ErrNewerStore = limiter.ErrNewerStore
 )
 
 // A LimitError reports a limit that cannot be read or enforced.
@@ -47,8 +48,29 @@ func (e *TooLargeError) Error() string {
 // [Config.MaxWait], or at all for [Limiter.TryAcquire]. The call was not charged.
 type WaitError struct {
 	Hold Hold
+	// tried is set if the call would not wait at all.
+	tried bool
 }
 
 func (e *WaitError) Error() string {
+	if e.tried {
+		return fmt.Sprintf("sluice: the call cannot go now: %v", e.Hold)
+	}
 	return fmt.Sprintf("sluice: %v; in all, that is longer than the longest wait allowed", e.Hold)
+}
+
+// oversize returns an error if the hold says that a call can never fit.
+func oversize(h *quota.Hold) error {
+	if h.Cause != quota.TooLarge {
+		return nil
+	}
+	return &TooLargeError{Limit: fromLimit(&h.Limit), Cost: int(h.Cost)}
+}
+
+// refusal returns an error unless a call was admitted.
+func refusal(a *limiter.Ask) error {
+	if err := oversize(&a.Hold); err != nil || a.Admitted {
+		return err
+	}
+	return &WaitError{Hold: fromHold(&a.Hold), tried: a.Try}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -29,32 +28,20 @@ func writeVersion1(t *testing.T, store sluice.Store, seq int64) {
 	check(t, err)
 }
 
-func TestAnOlderProcessIsLeftToFinish(t *testing.T) {
+func TestALogOfTheFirstReleaseIsTakenOverWithItsSpend(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var log strings.Builder
 		store := new(testStore)
-		writeVersion1(t, store, 1)
-		lim := open(t, sluice.Config{Store: store, Logger: slog.New(slog.NewTextHandler(&log, nil))}, "100/d")
-		waiter := newRace().wait(t.Context(), lim, 1, sluice.Request{})
-		for seq := range int64(9) {
-			time.Sleep(time.Second)
-			writeVersion1(t, store, seq+2)
-		}
-		waiter.want(t)
-		if !errors.Is(waiter.errs[0], sluice.ErrOlderInUse) || strings.Count(log.String(), "an older Sluice") != 1 {
-			t.Errorf("got %v, and logged %s", waiter.errs, &log)
+		for seq := range int64(10) {
+			writeVersion1(t, store, seq+1)
 		}
 		statuses, err := open(t, store.config()).Remaining(t.Context(), sluice.Request{})
-		if err != nil || statuses[0].Remaining != 90 {
-			t.Errorf("a watcher sees %+v, %v", statuses, err)
-		}
-		if _, records := store.counts(); records != 10 {
-			t.Errorf("the log has %d records, so the older process would stop", records)
+		if _, records := store.counts(); err != nil || statuses[0].Remaining != 90 || records != 10 {
+			t.Errorf("a watcher sees %+v, %v, and leaves %d records", statuses, err, records)
 		}
 
-		time.Sleep(time.Duration(quota.Lease))
+		lim := open(t, store.config(), "100/d")
 		check(t, lim.Wait(t.Context(), sluice.Request{}))
-		writeVersion1(t, store, 11) // It gets an error for this, and makes no call.
+		writeVersion1(t, store, 11) // That release gets an error for this, and makes no call.
 		if got := room(lim, sluice.Request{}) + room(open(t, store.config(), "100/d"), sluice.Request{}); got != 89 {
 			t.Errorf("%d calls were left, want 89", got)
 		}

@@ -125,7 +125,7 @@ func (r *runner) explain(err error) error {
 		return stopped("a smaller `pack`, auto or none asks those rows again; `keep-going` accepts the difference",
 			"stopped, because %v", err)
 	}
-	if errors.Is(err, sluice.ErrNewerStore) || errors.Is(err, sluice.ErrOlderInUse) {
+	if errors.Is(err, sluice.ErrNewerStore) {
 		return stopped("or share no quota, with `store` memory", "%v", err)
 	}
 	if _, is := errors.AsType[*send.UnreachableError](err); is {

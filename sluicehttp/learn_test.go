@@ -2,6 +2,7 @@ package sluicehttp_test
 
 import (
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -302,4 +303,20 @@ func TestRefusalThatNamesNoWaitIsNoTightLoop(t *testing.T) {
 			t.Errorf("status %d after %d calls and %v", got.status, r.provider.Stats().Calls, time.Since(start))
 		}
 	})
+}
+
+func TestCallsThatWaitForTheirConnectionsDoNotArriveTogether(t *testing.T) {
+	for limit, truth := range map[string]sluicetest.Limit{
+		"10/s": {N: 10, Per: time.Second}, "10/s burst 10": {N: 10, Burst: 10, Per: time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, typical(sluicetest.Plain, truth), limit)
+			r.transport.Base = roundTripper(func(req *http.Request) (*http.Response, error) {
+				time.Sleep(1500*time.Millisecond - time.Since(r.start)) // All calls wait for one connection.
+				httptrace.ContextClientTrace(req.Context()).GotConn(httptrace.GotConnInfo{Reused: true})
+				return r.provider.RoundTrip(req)
+			})
+			r.score(400, 0.93, 0)
+		})
+	}
 }

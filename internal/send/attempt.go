@@ -57,9 +57,10 @@ func newAttempt(admitted admission, waitingSince time.Time) *attempt {
 // send makes the attempt. It reads the reply, unless that is to be passed through.
 func (a *attempt) send(ctx context.Context) {
 	config := &a.Sender.config
+	caller := ctx
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn:      func(string) { a.dialled.Store(true) },
-		GotConn:      a.gotConn,
+		GotConn:      func(conn httptrace.GotConnInfo) { a.gotConn(caller, conn) },
 		WroteRequest: a.wroteRequest,
 	})
 	ctx, a.cancel = context.WithCancelCause(ctx)
@@ -95,7 +96,13 @@ func (a *attempt) send(ctx context.Context) {
 	a.slot.returned(a.err != nil && timedOut || a.reply.Cause == provider.CauseTimeout, len(a.reply.Readings) > 0)
 }
 
-func (a *attempt) gotConn(conn httptrace.GotConnInfo) {
+// gotConn keeps a call that has waited for its connection until the declared limits have room for it again.
+func (a *attempt) gotConn(ctx context.Context, conn httptrace.GotConnInfo) {
+	if time.Since(a.sent) > staleAdmission && a.account.declares.Load() {
+		if err := a.permit.Renew(ctx); err != nil {
+			a.cancel(err)
+		}
+	}
 	a.connected.Store(true)
 	a.newConnection.Store(!conn.Reused)
 }

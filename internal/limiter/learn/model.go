@@ -77,15 +77,15 @@ func (m *model) advise(r *Record, name string, ahead *quota.Amounts, declared, s
 		wait, spare := m.Pace.advise(now)
 		allow(quota.Requests, spare)
 		if m.Pace.Goal > 0 {
-			a.Hold.Add(wait, quota.ModelScope, quota.AtLimit, quota.Probed, new(m.Pace.describe(name)))
+			a.Hold.Add(wait, quota.AtLimit, quota.Probed, m.Pace.describe(name))
 		} else {
-			a.Hold.Add(wait, quota.ModelScope, quota.Ramping, quota.Probed, &quota.Limit{})
+			a.Hold.Add(wait, quota.Ramping, quota.Probed, quota.Limit{})
 		}
 	}
 	if s := &m.Slots; s.N > 0 {
 		allow(quota.InFlight, float64(s.N+s.Step-m.Open-1))
 		wait := s.advise(now, m.Open, m.History.lastTurnAt(), int64(m.Latency.Value))
-		a.Hold.Add(wait, quota.ModelScope, quota.AtLimit, s.Source, new(s.describe(name)))
+		a.Hold.Add(wait, quota.AtLimit, s.Source, s.describe(name))
 	}
 
 	d := demand{Record: r, now: now, lastCall: m.History.lastAt(), latency: int64(m.Latency.Value), shared: shared}

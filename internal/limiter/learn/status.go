@@ -16,10 +16,10 @@ type tally struct {
 
 // A ModelStatus describes what is known of a model.
 type ModelStatus struct {
-	Name       string
-	MeanOutput int64
-	Pause      quota.Hold
-	Charging   quota.Charging
+	Name                 string
+	InFlight, MeanOutput int64
+	Pause                quota.Hold
+	Charging             quota.Charging
 }
 
 // Status describes the learned limits and the models, in the order of the models' names.
@@ -28,6 +28,7 @@ func (l *Learner) Status(now int64) (limits []quota.LimitStatus, models []ModelS
 	for _, name := range slices.Sorted(maps.Keys(l.Models)) {
 		m := l.Models[name]
 		s := ModelStatus{Name: name, MeanOutput: int64(math.Round(m.Estimate.Output.Value)), Charging: m.Charging}
+		s.InFlight = m.Open
 		m.Pause.advise(now, 0, &s.Pause)
 		models = append(models, s)
 		for _, learned := range m.Limits {

@@ -26,12 +26,9 @@ type demand struct {
 func (d *demand) set(c *Call, t *Terms) {
 	if c.Adaptive {
 		d.cost, d.headroom, d.adaptive = t.Cost, t.Headroom, true
-		return
+	} else {
+		d.cost = CostOf(c.Input, c.Output)
 	}
-	// Assigning CostOf would copy the array, which takes a tenth of a decision's time.
-	d.cost[Requests], d.cost[InFlight] = 1, 1
-	d.cost[InputTokens], d.cost[OutputTokens] = c.Input, c.Output
-	d.cost[Tokens] = c.Input + c.Output
 }
 
 // Admit charges a call to every limit and returns true, or charges it to none.
@@ -120,7 +117,8 @@ func (d *declared) check(m *meter, now int64, need *demand, h *Hold) {
 		amount += min(need.headroom, (capacity-amount)/2)
 	}
 	if wait := m.wait(&d.Rate, now, amount); wait != 0 {
-		h.Add(wait, d.scope(), AtLimit, Declared, &d.Limit)
+		wait = max(wait, 0)
+		h.Merge(&Hold{Cause: AtLimit, Limit: d.Limit, Wait: wait, Scope: d.scope(), Retry: wait, narrowest: &d.Limit})
 	}
 }
 

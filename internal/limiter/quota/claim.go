@@ -42,7 +42,7 @@ func (s *State) yield(now int64, member uint64, c *Call, h *Hold) (ahead Amounts
 			earlier = earlier && other.model != c.Model
 		case other.model != c.Model && !other.allModels, other.expired(now):
 		case other.priority > c.Priority:
-			h.Add(max(other.dueAt-now, 0)+claimGrace, ModelScope, Yielding, Declared, &Limit{})
+			h.Add(max(other.dueAt-now, 0)+claimGrace, Yielding, Declared, Limit{})
 		case other.priority == c.Priority && earlier:
 			for unit, amount := range other.cost {
 				ahead[unit] = min(ahead[unit]+amount, forever)

@@ -1,5 +1,7 @@
 package quota
 
+import "strings"
+
 // A Source says how a limit is known.
 type Source uint8
 
@@ -39,11 +41,6 @@ const (
 	UserScope
 )
 
-// Includes reports whether a call must stay behind one that is held in this scope.
-func (s Scope) Includes(held, c *Call) bool {
-	return s == AccountScope || held.Model == c.Model && (s == ModelScope || held.User == c.User)
-}
-
 // A Hold says why a call was not admitted. The zero value is an admission.
 type Hold struct {
 	// Cause, Source, Limit and Wait describe the obstacle that lasts longest.
@@ -58,48 +55,55 @@ type Hold struct {
 	// is gone, the call may hold up a wider scope.
 	Scope Scope
 	Retry int64
+	// narrowest is that obstacle, if it is a declared limit. Any other concerns the call's own model.
+	narrowest *Limit
 	// Age is how long the refusals or the outage behind a pause have gone on.
 	Age int64
 	// Cost is the call's cost under Limit, if the call is too large.
 	Cost int64
 }
 
+// Blocks reports whether a call needs what the held one waits for, and so must stay behind it.
+func (h *Hold) Blocks(held, c *Call) bool {
+	switch {
+	case h.Scope == AccountScope:
+		return true
+	case h.narrowest == nil:
+		return held.Model == c.Model
+	}
+	return h.narrowest.Covers(c) && (h.Scope == ModelScope || held.User == c.User)
+}
+
+// SpansModels reports whether the hold may block calls for other models than that of the held one.
+func (h *Hold) SpansModels() bool {
+	return h.Scope == AccountScope || h.narrowest != nil && (h.narrowest.Model == "" || strings.Contains(h.narrowest.Model, "*"))
+}
+
 // UntilPermitEnds is the wait for an obstacle that only the end of a permit removes.
 const UntilPermitEnds = -1
 
-// Add notes an obstacle, unless its wait is zero.
-func (h *Hold) Add(wait int64, scope Scope, cause Cause, source Source, limit *Limit) {
-	if wait == 0 {
-		return
+// Add notes an obstacle to the call's own model, unless its wait is zero.
+func (h *Hold) Add(wait int64, cause Cause, source Source, limit Limit) {
+	if wait != 0 {
+		wait = max(wait, 0)
+		h.Merge(&Hold{Cause: cause, Source: source, Limit: limit, Wait: wait, Scope: ModelScope, Retry: wait})
 	}
-	wait = max(wait, 0)
-	h.note(wait, scope, wait, cause, source, limit)
 }
 
 // Merge adds the obstacles of another hold.
 func (h *Hold) Merge(other *Hold) {
-	switch other.Cause {
-	case NotHeld:
-	case TooLarge:
+	switch {
+	case other.Cause == NotHeld:
+	case h.Cause == NotHeld, other.Cause == TooLarge:
 		*h = *other
-	default:
-		if h.Cause == NotHeld || other.Wait > h.Wait {
-			h.Guessed = other.Guessed
+	case h.Cause != TooLarge:
+		if other.Scope > h.Scope || other.Scope == h.Scope && other.Retry > h.Retry {
+			h.Scope, h.Retry, h.narrowest = other.Scope, other.Retry, other.narrowest
 		}
-		h.note(other.Retry, other.Scope, other.Wait, other.Cause, other.Source, &other.Limit)
+		if other.Wait > h.Wait {
+			h.Cause, h.Source, h.Limit = other.Cause, other.Source, other.Limit
+			h.Wait, h.Guessed = other.Wait, other.Guessed
+		}
 		h.Age = max(h.Age, other.Age)
-	}
-}
-
-func (h *Hold) note(retry int64, scope Scope, wait int64, cause Cause, source Source, limit *Limit) {
-	if h.Cause == TooLarge {
-		return
-	}
-	first := h.Cause == NotHeld
-	if first || scope > h.Scope || scope == h.Scope && retry > h.Retry {
-		h.Scope, h.Retry = scope, retry
-	}
-	if first || wait > h.Wait {
-		h.Cause, h.Source, h.Limit, h.Wait = cause, source, *limit, wait
 	}
 }

@@ -63,15 +63,8 @@ func (s *State) Knows(id uint64) bool { return s.members[id] != nil && s.members
 // Waits reports whether a member's last record left it with waiting calls.
 func (s *State) Waits(id uint64) bool { return s.members[id] != nil && s.members[id].waiting > 0 }
 
-// InUse reports whether any member's lease runs at the given time.
-func (s *State) InUse(now int64) bool {
-	for _, m := range s.members {
-		if now < m.leaseEnd {
-			return true
-		}
-	}
-	return false
-}
+// HoldsPermits reports whether a member has open permits, which need its lease.
+func (s *State) HoldsPermits(id uint64) bool { return s.members[id] != nil && s.members[id].open > 0 }
 
 // expireLeases takes back the permits of members that have gone silent. Their
 // charges stay, because the calls may have been made. Silence is the time since

@@ -140,7 +140,7 @@ func (s *State) admitInTurn(now int64, sender *member, op *Op, refused *refusals
 	all := h
 	if h.Cause == NotHeld || a.Terms.Wait != 0 {
 		// The sender's learner holds the call back, or must be asked again.
-		all.Add(cmp.Or(a.Terms.Wait, 1), ModelScope, Stale, Declared, &Limit{})
+		all.Add(cmp.Or(a.Terms.Wait, 1), Stale, Declared, Limit{})
 	}
 	if !a.Try && h.Cause != TooLarge {
 		*refused = append(*refused, refusal{&a.Call, all.Scope})
@@ -154,7 +154,7 @@ func (s *State) admitInTurn(now int64, sender *member, op *Op, refused *refusals
 	return h
 }
 
-// refusals lists the calls of a record that must wait. Later calls do not pass them.
+// refusals lists the calls of a record that must wait. Later calls for the same model do not pass them.
 type refusals []refusal
 
 type refusal struct {
@@ -164,7 +164,8 @@ type refusal struct {
 
 func (list refusals) block(c *Call) bool {
 	for _, r := range list {
-		if r.scope.Includes(r.call, c) {
+		sameModel := r.call.Model == c.Model
+		if r.scope == AccountScope || sameModel && (r.scope == ModelScope || r.call.User == c.User) {
 			return true
 		}
 	}

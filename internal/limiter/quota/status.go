@@ -59,15 +59,15 @@ func (s *State) Limits(now int64) []LimitStatus {
 	return list
 }
 
-// AppendLimitsFor appends a member's declared limits that cover a call, as its user finds them.
-func (s *State) AppendLimitsFor(list []LimitStatus, now int64, member uint64, c *Call) []LimitStatus {
+// DescribeLimitsFor describes each of a member's declared limits that cover a call, as its user finds them.
+func (s *State) DescribeLimitsFor(now int64, member uint64, c *Call, describe func(LimitStatus)) {
 	for _, d := range s.limits {
 		if d.Covers(c) && d.binds(member) {
-			list = append(list, LimitStatus{})
-			d.status(max(now, s.now), c.User, &list[len(list)-1])
+			var status LimitStatus
+			d.status(max(now, s.now), c.User, &status)
+			describe(status)
 		}
 	}
-	return list
 }
 
 // LimitsOf describes every declared limit as a user finds it.
@@ -81,14 +81,6 @@ func (s *State) LimitsOf(now int64, user string) []LimitStatus {
 
 // InFlight counts the open permits.
 func (s *State) InFlight() int { return len(s.permits) }
-
-// InFlightFor counts the open permits of a model's adaptive calls.
-func (s *State) InFlightFor(model string) int64 {
-	if m := s.models[model]; m != nil {
-		return m.totals[InFlight]
-	}
-	return 0
-}
 
 // A MemberStatus describes a member. Package sluice documents the fields.
 type MemberStatus struct {

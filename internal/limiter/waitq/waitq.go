@@ -3,7 +3,8 @@
 // A higher priority always goes first. Each model has a lane. Within a priority,
 // users get equal shares by cost (start-time fair queuing), both of a lane and
 // of the whole queue, and each user's calls for a model keep their order. A
-// lane or a user that is parked holds up nobody else.
+// waiter that a limit holds back is parked. It holds up the waiters behind it
+// that need the same limit, and no others.
 //
 // The package is pure: time is an argument, and a Queue is not safe for
 // concurrent use.
@@ -12,7 +13,8 @@ package waitq
 import (
 	"iter"
 	"math"
-	"slices"
+
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // Never is a time that does not come.
@@ -20,14 +22,16 @@ const Never = math.MaxInt64
 
 // A Waiter is a place in the queue.
 type Waiter[T any] struct {
-	Value       T
-	Model, User string
-	Priority    int
+	Value    T
+	Call     *quota.Call
+	Priority int
 
 	arrival     uint64
 	start, turn float64 // These were its flow's when it was taken.
 	flow        *flow[T]
 	prev, next  *Waiter[T]
+	// holds is the gate that it has closed, if any.
+	holds *gate[T]
 }
 
 // Queued reports whether the waiter is in a queue.
@@ -49,8 +53,9 @@ type flow[T any] struct {
 	// turn the same on the queue's. One clock would not do: a quick lane would
 	// run it ahead of a slow one's flows, and erase their differences.
 	start, turn float64
-	until       int64
-	ready, rest slot
+	ready       slot
+	// parkedAt is the gate that it waits at, if any.
+	parkedAt *gate[T]
 }
 
 type lane[T any] struct {
@@ -60,10 +65,10 @@ type lane[T any] struct {
 	order   index[*flow[T]]
 	// clock is, for each priority, the start of the flow served last.
 	clock map[int]float64
-	// blocked is the waiter that the lane is parked for.
-	blocked     *Waiter[T]
-	until       int64
-	ready, rest slot
+	ready slot
+	// parkedAt is the gate that it waits at, for as long as parkedFirst is its first waiter.
+	parkedAt    *gate[T]
+	parkedFirst *Waiter[T]
 }
 
 func (l *lane[T]) first() *Waiter[T] { return l.order.items[0].head }
@@ -75,22 +80,22 @@ func (l *lane[T]) drop(f *flow[T]) {
 
 // A Queue holds waiters.
 type Queue[T any] struct {
-	waiting     int
-	arrivals    uint64
-	clock       map[int]float64
-	lanes       map[string]*lane[T]
-	order       index[*lane[T]]
-	parkedLanes index[*lane[T]]
-	parkedFlows index[*flow[T]]
-	parkedUsers map[string][]*flow[T]
+	waiting  int
+	arrivals uint64
+	clock    map[int]float64
+	lanes    map[string]*lane[T]
+	order    index[*lane[T]]
+	gates    map[gateKey][]*gate[T]
+	// opening orders the gates by their times.
+	opening index[*gate[T]]
 }
 
 // New returns an empty queue.
 func New[T any]() *Queue[T] {
 	return &Queue[T]{
-		clock:       map[int]float64{},
-		lanes:       map[string]*lane[T]{},
-		parkedUsers: map[string][]*flow[T]{},
+		clock: map[int]float64{},
+		lanes: map[string]*lane[T]{},
+		gates: map[gateKey][]*gate[T]{},
 		order: index[*lane[T]]{
 			less: func(a, b *lane[T]) bool {
 				x, y := a.order.items[0], b.order.items[0]
@@ -98,13 +103,9 @@ func New[T any]() *Queue[T] {
 			},
 			slot: func(l *lane[T]) *slot { return &l.ready },
 		},
-		parkedLanes: index[*lane[T]]{
-			less: func(a, b *lane[T]) bool { return a.until < b.until },
-			slot: func(l *lane[T]) *slot { return &l.rest },
-		},
-		parkedFlows: index[*flow[T]]{
-			less: func(a, b *flow[T]) bool { return a.until < b.until },
-			slot: func(f *flow[T]) *slot { return &f.rest },
+		opening: index[*gate[T]]{
+			less: func(a, b *gate[T]) bool { return a.until < b.until },
+			slot: func(g *gate[T]) *slot { return &g.slot },
 		},
 	}
 }
@@ -139,21 +140,19 @@ func (q *Queue[T]) Push(w *Waiter[T]) {
 
 // Next returns the waiter whose turn it is, or nil if all are parked.
 func (q *Queue[T]) Next(now int64) *Waiter[T] {
-	for q.parkedFlows.Len() > 0 && q.parkedFlows.items[0].until <= now {
-		q.resume(q.parkedFlows.items[0])
-	}
-	for q.parkedLanes.Len() > 0 && q.parkedLanes.items[0].until <= now {
-		q.WakeModel(q.parkedLanes.items[0].model)
+	for q.opening.Len() > 0 && q.opening.items[0].until <= now {
+		q.open(q.opening.items[0])
 	}
 	for q.order.Len() > 0 {
 		w := q.order.items[0].first()
-		// A user's limit must not go to their other calls while an urgent one waits for it.
-		parked := q.parkedUsers[w.User]
-		i := slices.IndexFunc(parked, func(f *flow[T]) bool { return f.lane == w.flow.lane && f.priority > w.Priority })
-		if i < 0 {
+		switch g := q.gateBefore(w); {
+		case g == nil:
 			return w
+		case g.hold.Scope == quota.AccountScope: // All the others are behind it too.
+			return nil
+		default:
+			q.setAside(w, g)
 		}
-		q.ParkUser(w, parked[i].until)
 	}
 	return nil
 }
@@ -185,6 +184,9 @@ func (q *Queue[T]) Return(w *Waiter[T]) {
 
 // Remove takes a waiter out at no cost to its user.
 func (q *Queue[T]) Remove(w *Waiter[T]) {
+	if w.holds != nil {
+		q.open(w.holds)
+	}
 	f, first := w.flow, w.prev == nil
 	if first {
 		f.head = w.next
@@ -200,82 +202,15 @@ func (q *Queue[T]) Remove(w *Waiter[T]) {
 	q.waiting--
 	f.lane.waiting--
 	f.waiting--
-	if first && f.rest != 0 {
-		q.WakeUser(f.user) // Others of the user's flows may be parked for its sake.
-	} else if first {
+	if first {
 		q.resume(f)
 	}
-}
-
-// ParkUser sets aside the waiter's flow until a time, or until it is woken.
-func (q *Queue[T]) ParkUser(w *Waiter[T], until int64) {
-	f := w.flow
-	if f.rest == 0 {
-		q.parkedUsers[f.user] = append(q.parkedUsers[f.user], f)
-	}
-	f.until = until
-	q.parkedFlows.put(f)
-	f.lane.order.remove(f)
-	q.reorder(f.lane)
-}
-
-// ParkModel sets aside the waiter's lane until a time, until it is woken, or
-// until another waiter is the first in it.
-func (q *Queue[T]) ParkModel(w *Waiter[T], until int64) {
-	if l := w.flow.lane; l.order.Len() > 0 && l.first() == w {
-		l.blocked, l.until = w, until
-		q.parkedLanes.put(l)
-		q.order.remove(l)
-	}
-}
-
-// WakeModel ends the parking of a lane.
-func (q *Queue[T]) WakeModel(model string) {
-	if l := q.lanes[model]; l != nil && l.blocked != nil {
-		l.blocked = nil
-		q.reorder(l)
-	}
-}
-
-// WakeUser ends the parking of a user's flows.
-func (q *Queue[T]) WakeUser(user string) {
-	for len(q.parkedUsers[user]) > 0 {
-		q.resume(q.parkedUsers[user][0])
-	}
-}
-
-// WakeAll ends all parking.
-func (q *Queue[T]) WakeAll() { q.Next(Never) }
-
-// WakeAt returns the earliest time that something is parked until.
-func (q *Queue[T]) WakeAt() int64 {
-	at := int64(Never)
-	if q.parkedFlows.Len() > 0 {
-		at = q.parkedFlows.items[0].until
-	}
-	if q.parkedLanes.Len() > 0 {
-		at = min(at, q.parkedLanes.items[0].until)
-	}
-	return at
 }
 
 // Front returns the waiter whose turn it is in a model's lane, or nil if no user of it is free to go.
 func (q *Queue[T]) Front(model string) *Waiter[T] {
 	if l := q.lanes[model]; l != nil && l.order.Len() > 0 {
 		return l.first()
-	}
-	return nil
-}
-
-// Parked returns the waiter for whose sake a user's calls for a model are parked, or nil.
-func (q *Queue[T]) Parked(model, user string) *Waiter[T] {
-	for _, f := range q.parkedUsers[user] {
-		if f.lane.model == model {
-			return f.head
-		}
-	}
-	if l := q.lanes[model]; l != nil {
-		return l.blocked
 	}
 	return nil
 }
@@ -308,16 +243,16 @@ func (q *Queue[T]) All() []*Waiter[T] {
 
 // join counts a waiter into its lane and flow, which it creates if need be.
 func (q *Queue[T]) join(w *Waiter[T]) *flow[T] {
-	l := q.lanes[w.Model]
+	l := q.lanes[w.Call.Model]
 	if l == nil {
-		l = &lane[T]{model: w.Model, flows: map[flowKey]*flow[T]{}, clock: map[int]float64{}}
+		l = &lane[T]{model: w.Call.Model, flows: map[flowKey]*flow[T]{}, clock: map[int]float64{}}
 		l.order = index[*flow[T]]{
 			less: func(a, b *flow[T]) bool { return before(a, b, a.start, b.start) },
 			slot: func(f *flow[T]) *slot { return &f.ready },
 		}
-		q.lanes[w.Model] = l
+		q.lanes[w.Call.Model] = l
 	}
-	key := flowKey{w.User, w.Priority}
+	key := flowKey{w.Call.User, w.Priority}
 	w.flow = l.flows[key]
 	if w.flow == nil {
 		w.flow = &flow[T]{flowKey: key, lane: l}
@@ -332,13 +267,8 @@ func (q *Queue[T]) join(w *Waiter[T]) *flow[T] {
 // resume puts a flow in its place in its lane. A flow that was not competing
 // has saved up nothing.
 func (q *Queue[T]) resume(f *flow[T]) {
-	if f.rest != 0 {
-		q.parkedFlows.remove(f)
-		parked := slices.DeleteFunc(q.parkedUsers[f.user], func(other *flow[T]) bool { return other == f })
-		q.parkedUsers[f.user] = parked
-		if len(parked) == 0 {
-			delete(q.parkedUsers, f.user)
-		}
+	if g := f.parkedAt; g != nil {
+		g.flows, f.parkedAt = without(g.flows, f), nil
 	}
 	if f.ready == 0 {
 		f.start, f.turn = max(f.start, f.lane.clock[f.priority]), max(f.turn, q.clock[f.priority])
@@ -355,14 +285,17 @@ func (q *Queue[T]) resume(f *flow[T]) {
 func (q *Queue[T]) reorder(l *lane[T]) {
 	for l.order.Len() > 0 && l.first() == nil {
 		f := l.order.items[0]
+		// Its debt is forgotten, so the clocks move on. Otherwise it could come back ahead of all who wait.
 		l.clock[f.priority] = max(l.clock[f.priority], f.start)
+		q.clock[f.priority] = max(q.clock[f.priority], f.turn)
 		l.drop(f)
 	}
-	if l.order.Len() > 0 && l.first() == l.blocked {
+	if l.order.Len() > 0 && l.first() == l.parkedFirst {
 		return
 	}
-	l.blocked = nil
-	q.parkedLanes.remove(l)
+	if g := l.parkedAt; g != nil {
+		g.lanes, l.parkedAt, l.parkedFirst = without(g.lanes, l), nil, nil
+	}
 	if l.order.Len() > 0 {
 		q.order.put(l)
 		return

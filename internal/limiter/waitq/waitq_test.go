@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
 // Waiters carry their cost.
 func push(q *Queue[int], model, user string, priority, cost int) *Waiter[int] {
-	w := &Waiter[int]{Value: cost, Model: model, User: user, Priority: priority}
+	w := &Waiter[int]{Value: cost, Call: &quota.Call{Model: model, User: user}, Priority: priority}
 	q.Push(w)
 	return w
 }
@@ -19,7 +21,7 @@ func push(q *Queue[int], model, user string, priority, cost int) *Waiter[int] {
 func serve(q *Queue[int], now int64, n int) (users string) {
 	for w := q.Next(now); w != nil && len(users) < n; w = q.Next(now) {
 		q.Take(w, float64(w.Value))
-		users += w.User
+		users += w.Call.User
 	}
 	return users
 }
@@ -58,9 +60,9 @@ func TestPriorityThenAge(t *testing.T) {
 
 func TestParkedWaitersHoldUpNobody(t *testing.T) {
 	q := New[int]()
-	q.ParkModel(push(q, "m1", "a", 0, 1), 20)
+	q.Park(push(q, "m1", "a", 0, 1), &quota.Hold{Scope: quota.ModelScope}, 20)
 	push(q, "m1", "b", 0, 1)
-	q.ParkUser(push(q, "m2", "c", 0, 1), 10)
+	q.Park(push(q, "m2", "c", 0, 1), heldBy(quota.Limit{PerUser: true}), 10)
 	push(q, "m2", "d", 0, 1)
 	for _, step := range []struct {
 		now, wakeAt int64
@@ -72,7 +74,19 @@ func TestParkedWaitersHoldUpNobody(t *testing.T) {
 	}
 }
 
+// heldBy returns the hold of a call that finds a limit spent.
+func heldBy(limit quota.Limit) *quota.Hold {
+	limit.N, limit.Per = 1, 1000
+	s, call := quota.New(), &quota.Call{}
+	s.Declare(1, 1, "", []quota.Limit{limit})
+	s.Admit(1, quota.PermitID{Member: 1}, call, nil, new(quota.Hold))
+	return new(s.Check(1, 1, call, nil))
+}
+
 func TestNoWaiterIsLostOrReordered(t *testing.T) {
+	holds := []*quota.Hold{
+		{Scope: quota.ModelScope}, heldBy(quota.Limit{}), heldBy(quota.Limit{Model: "*"}), heldBy(quota.Limit{PerUser: true}),
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		q := New[int]()
 		var waiting []*Waiter[int] // They are in order of arrival.
@@ -119,12 +133,11 @@ func TestNoWaiterIsLostOrReordered(t *testing.T) {
 			},
 			"park": func(t *rapid.T) {
 				if w := q.Next(0); w != nil {
-					rapid.SampledFrom([]func(*Waiter[int], int64){q.ParkUser, q.ParkModel}).Draw(t, "scope")(w, Never)
+					q.Park(w, rapid.SampledFrom(holds).Draw(t, "hold"), Never)
 				}
 			},
 			"wake": func(t *rapid.T) {
-				q.WakeUser(names.Draw(t, "user"))
-				q.WakeModel(names.Draw(t, "model"))
+				q.Wake(&quota.Call{User: names.Draw(t, "user"), Model: names.Draw(t, "model")})
 			},
 			"": func(t *rapid.T) {
 				inLanes := 0
@@ -140,7 +153,7 @@ func TestNoWaiterIsLostOrReordered(t *testing.T) {
 			},
 		})
 		q.WakeAll()
-		if served := serve(q, 0, len(waiting)+1); len(served) != len(waiting) || len(q.lanes)+len(q.parkedUsers) > 0 {
+		if served := serve(q, 0, len(waiting)+1); len(served) != len(waiting) || len(q.lanes)+len(q.gates) > 0 {
 			t.Fatalf("served %d of %d, and %d lanes remain", len(served), len(waiting), len(q.lanes))
 		}
 	})

@@ -1,4 +1,4 @@
-package sluice
+package limiter
 
 import (
 	"errors"
@@ -45,7 +45,6 @@ func (r *replica) post(now int64, op *quota.Op) {
 
 // startRoundsLocked makes sure that a round follows, now or on the timer, if there is anything to do.
 func (l *Limiter) startRoundsLocked() {
-	l.refuseTriesLocked()
 	r := l.replica
 	switch {
 	case r.running:
@@ -67,14 +66,14 @@ func (l *Limiter) roundDueLocked(now int64) bool {
 	case len(r.outbox) > 0 && (now >= r.sendBy || l.queue.Len() > 0):
 		return true
 	}
-	return l.nextLocked(now) != nil || l.owesRecordLocked(now)
+	return l.queue.Next(now) != nil || l.owesRecordLocked(now)
 }
 
 // owesRecordLocked reports whether a record is due even if it is empty: to renew
 // the lease, or to give up the place of calls that no longer wait.
 func (l *Limiter) owesRecordLocked(now int64) bool {
 	r := l.replica
-	return r.openPermits > 0 && now >= r.wroteAt+quota.Heartbeat || l.queue.Len() == 0 && l.state.Waits(l.member)
+	return l.state.HoldsPermits(l.member) && now >= r.wroteAt+quota.Heartbeat || l.queue.Len() == 0 && l.state.Waits(l.member)
 }
 
 // hasNewsLocked reports whether the next round needs to write.
@@ -86,7 +85,7 @@ func (l *Limiter) hasNewsLocked(now int64) bool {
 	undeclared := len(l.limits) > 0 && !l.state.Knows(l.member)
 	// Only a write that succeeds shows that a store which failed is back.
 	testsStore := r.failure != nil && r.seq > 0
-	return undeclared || testsStore || l.nextLocked(now) != nil || l.owesRecordLocked(now)
+	return undeclared || testsStore || l.queue.Next(now) != nil || l.owesRecordLocked(now)
 }
 
 func (l *Limiter) nextRoundAtLocked() int64 {
@@ -100,11 +99,11 @@ func (l *Limiter) nextRoundAtLocked() int64 {
 		now := l.now()
 		return now + min(max((now-r.failedAt)/4, minRecheck), quota.Heartbeat)
 	}
-	at := l.wakeAtLocked()
+	at := l.queue.WakeAt()
 	if len(r.outbox) > 0 {
 		at = min(at, r.sendBy)
 	}
-	if r.openPermits > 0 {
+	if l.state.HoldsPermits(l.member) {
 		at = min(at, r.wroteAt+quota.Heartbeat)
 	}
 	return at
@@ -164,7 +163,8 @@ func (l *Limiter) beginRound() (next round, due bool) {
 	// After a failure, ask for nothing until the store is back. An admission
 	// that it carries out unheard would be wasted.
 	if r.failure == nil {
-		l.takeBatchLocked(now)
+		l.takeBatchLocked(r.batchSize)
+		r.ops = append(r.ops, l.batch.admissions...)
 	}
 	l.refuseTriesLocked()
 	r.seq++
@@ -173,49 +173,6 @@ func (l *Limiter) beginRound() (next round, due bool) {
 	next.write.Keep = time.Duration(quota.Keep(l.limits))
 	next.compact = r.position != Position{} && r.logBytes > max(minLogBytes, r.snapshotBytes)
 	return next, true
-}
-
-// takeBatchLocked moves the first waiters from the queue into the round.
-func (l *Limiter) takeBatchLocked(now int64) {
-	r, first := l.replica, len(l.replica.ops)
-	stateNow := l.stateNowLocked()
-	l.blocker = nil
-	for t := l.nextLocked(now); t != nil && len(r.asking) < r.batch; t = l.nextLocked(now) {
-		r.ops = append(r.ops, quota.Op{Kind: quota.OpAdmit, Permit: t.permit})
-		admission := &r.ops[len(r.ops)-1].Admission
-		admission.Call, admission.Try = t.call, t.mode&noWait != 0
-		if t.call.Adaptive {
-			advice := l.adviseLocked(stateNow, t.call)
-			admission.Terms = termsOf(&advice)
-			admission.Terms.Guard = l.state.Guard(t.call.Model, &advice.Slack)
-		}
-		t.admittedAt = now
-		l.takeLocked(t, &admission.Terms)
-		r.asking = append(r.asking, t)
-	}
-	if next := l.nextLocked(now); next != nil {
-		for i, t := range r.asking {
-			r.ops[first+i].Admission.Followed = next.call.Model == t.call.Model && next.call.Priority == t.call.Priority
-		}
-	}
-}
-
-// refuseTriesLocked refuses the calls that will not wait, if they stand behind one that is held back.
-func (l *Limiter) refuseTriesLocked() {
-	r := l.replica
-	if len(r.tries) == 0 {
-		return
-	}
-	stuck := r.failure != nil || l.nextLocked(l.now()) == nil
-	if !stuck {
-		return
-	}
-	r.tries = slices.DeleteFunc(r.tries, func(t *ticket) bool {
-		if t.place.Queued() {
-			l.refuseLocked(t)
-		}
-		return t.decided
-	})
 }
 
 func (l *Limiter) endRound(round *round, tail *Tail, err error) {
@@ -227,7 +184,7 @@ func (l *Limiter) endRound(round *round, tail *Tail, err error) {
 	if err == nil {
 		verdicts, err = l.replayLocked(tail)
 	}
-	if err == nil && wrote && len(verdicts) != len(r.asking) && !l.closed {
+	if err == nil && wrote && len(verdicts) != len(l.batch.tickets) && !l.closed {
 		err = errors.New("the store's reply lacks the record that was added")
 	}
 	if err != nil {
@@ -238,62 +195,27 @@ func (l *Limiter) endRound(round *round, tail *Tail, err error) {
 	}
 	if err == nil && wrote {
 		r.wroteAt = l.now()
+		r.resize(verdicts)
 		l.concludeLocked(verdicts)
 	}
 	if wrote {
 		r.spare = round.changes
 	}
-	clear(r.asking)
-	r.asking = r.asking[:0]
-	r.tries = slices.DeleteFunc(r.tries, func(t *ticket) bool { return t.decided })
 	l.refuseTriesLocked()
 	for _, done := range round.listeners {
 		done <- err
 	}
 }
 
-// concludeLocked gives each waiter of a round its verdict.
-func (l *Limiter) concludeLocked(verdicts []quota.Hold) {
-	r, now := l.replica, l.now()
-	granted, refused := 0, false
-	for i, t := range slices.Backward(r.asking) {
-		switch {
-		case l.closed:
-			l.finishLocked(t, ErrClosed)
-		case t.decided && verdicts[i].Cause == quota.NotHeld: // Its caller has gone.
-			r.cancel(t)
-		case t.decided:
-		case verdicts[i].Cause != quota.NotHeld:
-			l.queue.Return(&t.place)
-		default:
-			granted++
-			if t.permit != 0 {
-				r.openPermits++
-			}
-			l.grantLocked(t)
-		}
-	}
-	for i, t := range r.asking {
-		if !t.place.Queued() || l.blocker != nil {
-			continue
-		}
-		// The learner has heard more by now, and says for itself why the call must wait.
-		h := &verdicts[i]
-		if h.Cause == quota.Stale {
-			*h = quota.Hold{}
-		}
-		if t.call.Adaptive {
-			h.Merge(new(l.adviseLocked(r.logTime, t.call).Hold))
-		}
-		if h.Cause != quota.NotHeld {
-			l.holdBackLocked(now, t, h)
-			refused = refused || !t.decided && h.Scope != quota.UserScope
-		}
-	}
-	if refused { // Asking for more is pointless while the rest stand behind that call.
-		r.batch = max(granted+1, minBatch)
+// resize sets the size of the next batch by the verdicts on the last.
+func (r *replica) resize(verdicts []quota.Hold) {
+	blocked := slices.IndexFunc(verdicts, func(h quota.Hold) bool {
+		return h.Cause != quota.NotHeld && h.Scope != quota.UserScope
+	})
+	if blocked >= 0 { // Asking for more is pointless while the rest stand behind that call.
+		r.batchSize = max(blocked+1, minBatch)
 	} else {
-		r.batch = min(max(r.batch, 2*len(r.asking)), maxBatch)
+		r.batchSize = min(max(r.batchSize, 2*len(verdicts)), maxBatch)
 	}
 }
 
@@ -317,23 +239,23 @@ func (l *Limiter) recoverLocked() {
 // log. Its changes are safe to make twice, and its admissions are taken back.
 func (l *Limiter) failRoundLocked(round *round, err error) {
 	r, now := l.replica, l.now()
-	newer, older := errors.Is(err, ErrNewerStore), errors.Is(err, ErrOlderInUse)
+	newer := errors.Is(err, ErrNewerStore)
 	if r.failure == nil {
 		r.failedAt = now
 		notice := "the shared store cannot be reached; calls wait until it is back"
-		if newer || older {
+		if newer {
 			notice = "another release of Sluice uses the account; no call is admitted"
 		}
 		r.logger.Warn(notice, "account", r.account, "err", err)
 	}
-	r.failure, r.batch = err, minBatch
+	r.failure, r.batchSize = err, minBatch
 	r.mayWrite = r.mayWrite && !newer // A write would keep that log from expiring.
 	r.outbox = slices.Concat(round.changes, r.outbox)
 	if len(round.write.Record) == 0 {
 		round.listeners = append(round.listeners, r.listeners...)
 		r.listeners, r.due = nil, false
 	}
-	for _, t := range slices.Backward(r.asking) {
+	for _, t := range slices.Backward(l.batch.tickets) {
 		r.cancel(t)
 		if l.closed {
 			l.finishLocked(t, ErrClosed)
@@ -341,12 +263,18 @@ func (l *Limiter) failRoundLocked(round *round, err error) {
 			l.queue.Return(&t.place)
 		}
 	}
+	l.batch.reset()
 	l.setTimerLocked(waitq.Never)
 
-	switch lasted := now - r.failedAt; {
-	case newer, older && lasted > quota.Lease: // Until then, the older process may merely have died.
-		l.failWaitersLocked(err)
-	case l.config.MaxWait > 0 && lasted > int64(l.config.MaxWait):
-		l.failWaitersLocked(&WaitError{Hold: Hold{Cause: StoreDown}})
+	tooLong := l.config.MaxWait > 0 && now-r.failedAt > int64(l.config.MaxWait)
+	if !newer && !tooLong {
+		return
+	}
+	for _, w := range l.queue.All() {
+		if newer {
+			l.finishLocked(w.Value, err)
+		} else {
+			l.refuseLocked(w.Value, &quota.Hold{Cause: quota.StoreDown})
+		}
 	}
 }

@@ -1,4 +1,4 @@
-package sluice
+package limiter
 
 import (
 	"cmp"
@@ -41,22 +41,16 @@ type replica struct {
 	failure  error
 	failedAt int64
 
-	// The next record carries the outbox, by sendBy at the latest, and up to batch waiters.
-	outbox []quota.Op
-	sendBy int64
-	batch  int
-	// tries are the waiters that will not wait for quota.
-	tries []*ticket
+	// The next record carries the outbox, by sendBy at the latest, and up to batchSize waiters.
+	outbox    []quota.Op
+	sendBy    int64
+	batchSize int
 	// listeners hear how the next round ends.
 	listeners []chan error
 	// due asks for a round even if there is nothing to write.
 	due bool
 
 	running bool
-	// asking holds the waiters of the round under way.
-	asking []*ticket
-	// openPermits counts the permits that need the lease.
-	openPermits int
 
 	// These buffers are reused from round to round.
 	incoming   quota.Record
@@ -65,11 +59,11 @@ type replica struct {
 }
 
 func newReplica(c Config) *replica {
-	return &replica{store: c.Store, account: c.Account, logger: cmp.Or(c.Logger, slog.Default()), batch: minBatch}
+	return &replica{store: c.Store, account: c.Account, logger: cmp.Or(c.Logger, slog.Default()), batchSize: minBatch}
 }
 
 // Sync waits until the store has this limiter's changes and the limiter has
-// everyone else's. If it has no changes, it only reads. Without a store it returns nil.
+// everyone else's.
 func (l *Limiter) Sync(ctx context.Context) error {
 	if l.replica == nil {
 		return nil
@@ -181,7 +175,11 @@ func (l *Limiter) replayLocked(tail *Tail) ([]quota.Hold, error) {
 		r.position = tail.End
 		r.logTime, r.heardAt = max(tail.End.Time, tail.Now), l.now()
 	}
-	return r.verdicts, l.checkVersionLocked(tail)
+	if n, old := version1Records(tail); tail.Restart && old && n == len(tail.Records) {
+		r.position = Position{} // A log of version 1 can only be migrated whole.
+	}
+	r.mayWrite = true
+	return r.verdicts, nil
 }
 
 // decode reads a record into r.incoming, and counts it towards the next compaction.
@@ -259,20 +257,4 @@ func (l *Limiter) migrateLocked(snapshot []byte, records []Record) {
 	l.state = state
 	state.Observe(l.learner, l.member)
 	l.replica.compactSoon()
-}
-
-// checkVersionLocked decides whether the limiter may write. The first release
-// stops at the first record of a later one, so it is left to finish its work.
-func (l *Limiter) checkVersionLocked(tail *Tail) error {
-	r := l.replica
-	r.mayWrite = true
-	if n, old := version1Records(tail); !tail.Restart || !old || n < len(tail.Records) {
-		return nil
-	}
-	r.position = Position{} // A log of version 1 can only be migrated whole.
-	r.mayWrite = !l.state.InUse(r.logTime)
-	if !r.mayWrite && l.hasNewsLocked(l.now()) {
-		return ErrOlderInUse
-	}
-	return nil
 }
