@@ -10,10 +10,13 @@ import "github.com/sluice/sluice/internal/limiter"
 // limiter and its store, and may change in any release.
 type Store = limiter.Store
 
-// These types are part of the protocol of a [Store].
 type (
+	// A Position is a place in a log. Like the other types here, it is part of the protocol of a [Store].
 	Position = limiter.Position
-	Write    = limiter.Write
-	Tail     = limiter.Tail
-	Record   = limiter.Record
+	// A Write is what a limiter sends to a store.
+	Write = limiter.Write
+	// A Tail is what a store replies.
+	Tail = limiter.Tail
+	// A Record is one entry of a log.
+	Record = limiter.Record
 )

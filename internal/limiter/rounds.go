@@ -72,8 +72,8 @@ func (l *Limiter) roundDueLocked(now int64) bool {
 // owesRecordLocked reports whether a record is due even if it is empty: to renew
 // the lease, or to give up the place of calls that no longer wait.
 func (l *Limiter) owesRecordLocked(now int64) bool {
-	r := l.replica
-	return l.state.HoldsPermits(l.member) && now >= r.wroteAt+quota.Heartbeat || l.queue.Len() == 0 && l.state.Waits(l.member)
+	renews := l.state.HoldsPermits(l.member) && now >= l.replica.wroteAt+quota.Heartbeat
+	return renews || l.queue.Len() == 0 && l.state.Waits(l.member)
 }
 
 // hasNewsLocked reports whether the next round needs to write.

@@ -76,7 +76,7 @@ func (h *Hold) Blocks(held, c *Call) bool {
 
 // SpansModels reports whether the hold may block calls for other models than that of the held one.
 func (h *Hold) SpansModels() bool {
-	return h.Scope == AccountScope || h.narrowest != nil && (h.narrowest.Model == "" || strings.Contains(h.narrowest.Model, "*"))
+	return h.narrowest != nil && (h.narrowest.Model == "" || strings.Contains(h.narrowest.Model, "*"))
 }
 
 // UntilPermitEnds is the wait for an obstacle that only the end of a permit removes.
