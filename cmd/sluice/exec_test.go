@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -85,8 +84,5 @@ func TestUnmodifiedNodeSDKSeesNo429(t *testing.T) {
 }
 
 func TestUnmodifiedPythonSDKSeesNo429(t *testing.T) {
-	if exec.Command("python3", "-c", "import groq").Run() != nil {
-		t.Skip("this optional test needs python3 with the groq package")
-	}
-	runExample(t, sluicetest.Groq, "", "python3", "../../examples/callers.py")
+	runExample(t, sluicetest.Groq, "", testserver.Python(t, "groq"), "../../examples/callers.py")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"unicode"
@@ -90,7 +91,10 @@ func report(err error) int {
 
 // fromJob gives a job's error its exit status, and phrases it for the command line.
 func fromJob(e *job.Error) error {
-	const continues = "the same command continues"
+	continues := "the same command continues"
+	if stderr.noFlags {
+		continues = "the same call continues"
+	}
 	text, remedy, status := e.Err.Error(), stderr.spell(e.Remedy), exitUnexpected
 	switch e.Kind {
 	case job.Invalid:
@@ -156,6 +160,17 @@ func (c *console) spell(text string) string {
 		return text
 	}
 	return asFlags(text)
+}
+
+var flagName = regexp.MustCompile(`\B--([a-z][a-z-]*)`)
+
+// spellSheet does the same for a sheet, which names flags. It leaves a dry run's example of a request as it is.
+func (c *console) spellSheet(text string) string {
+	if !c.noFlags {
+		return text
+	}
+	own, _, _ := strings.Cut(text, "\nrequest ")
+	return flagName.ReplaceAllString(own, "`$1`") + text[len(own):]
 }
 
 func (c *console) Write(p []byte) (int, error) {

@@ -125,7 +125,11 @@ func (p *pipe) run(ctx context.Context) error {
 	}
 	summary, err := runJob(ctx, func(ctx context.Context, opts job.Options) (*job.Summary, error) {
 		opts.Stdin, opts.Stdout = input, p.out
-		return job.Run(ctx, frame.Spec, opts)
+		summary, err := job.Run(ctx, frame.Spec, opts)
+		if summary != nil && summary.Results != "" {
+			summary.Results = "returned, and kept in " + frame.Spec.Journal
+		}
+		return summary, err
 	})
 	announceResults(frame, summary)
 	return conclude(summary, err)
@@ -151,7 +155,8 @@ func (p *pipe) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stderr.emit(event{Plan: &planEvent{prospect, forecastSheet(prospect, frame.Spec.Budget.Amount)}})
+	text := stderr.spellSheet(forecastSheet(prospect, frame.Spec.Budget.Amount))
+	stderr.emit(event{Plan: &planEvent{prospect, text}})
 	return nil
 }
 

@@ -103,7 +103,7 @@ func runJob(ctx context.Context, run func(context.Context, job.Options) (*job.Su
 	switch {
 	case summary == nil:
 	case stderr.asEvents:
-		stderr.emit(event{Summary: &summaryEvent{summary, summarySheet(summary)}})
+		stderr.emit(event{Summary: &summaryEvent{summary, stderr.spellSheet(summarySheet(summary))}})
 	default:
 		fmt.Fprint(stderr, summarySheet(summary))
 	}

@@ -52,11 +52,7 @@ class Table:
         self.rows = len(self._frame)
 
     def values(self, name: str) -> list[Any]:
-        series = self._frame.get_column(self.columns[name])
-        # pandas has several values for null.
-        return [
-            None if null else value for value, null in zip(series.to_list(), series.is_null().to_list(), strict=True)
-        ]
+        return list(self._frame.get_column(self.columns[name]).to_list())
 
     def joined(self, positions: list[int], columns: list[Column]) -> Any:
         frame = self._frame if len(positions) == self.rows else self._frame[positions, :]
@@ -84,7 +80,7 @@ def wrap(frame: Any) -> Records | Table:
 
 def as_lines(frame: Records | Table, names: list[str]) -> Iterator[str]:
     """Return some columns of each row as a JSON object."""
-    encode = json.JSONEncoder(default=_for_json, separators=(",", ":")).encode
+    encode = json.JSONEncoder(default=_for_json, ensure_ascii=False, separators=(",", ":")).encode
     for values in zip(*map(frame.values, names), strict=True):
         yield encode(dict(zip(names, values, strict=True)))
 
@@ -94,6 +90,11 @@ def _for_json(value: Any) -> Any:
         return "\\x" + value.hex()
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
         return value.tolist()
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' nulls
+        return None
+    # Its text would be a description, often with an address in memory.
+    if type(value).__str__ is object.__str__:  # type: ignore[comparison-overlap]
+        raise TypeError(f"a prompt cannot hold a value of the type {type(value).__name__}; make it text or bytes first")
     return str(value)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from sluice._pipe import Pipe
-from sluice._settings import Settings
+from sluice._settings import Settings, spell
 
 if TYPE_CHECKING:
     from sluice._frames import Records, Table
@@ -47,7 +47,7 @@ class Plan(dict[str, Any]):
     """What a job would take, such as plan["calls"] and plan["cost"]. It prints as the command's dry run does."""
 
     def __repr__(self) -> str:
-        return str(self["text"]).rstrip()
+        return spell(self["text"]).rstrip()
 
 
 def plan(frame: object, prompt: str | None = None, **settings: Unpack[Settings]) -> Plan:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from typing import IO, Any, Self
 from sluice import _environment
 from sluice._display import Display
 from sluice._errors import BY_EXIT_STATUS, Error, Interrupted
-from sluice._settings import as_keys
+from sluice._settings import as_keys, spell
 
 BINARY = os.path.join(os.path.dirname(__file__), "bin", "sluice.exe" if sys.platform == "win32" else "sluice")
 
@@ -62,7 +61,8 @@ class Pipe:
     def send(self, lines: Iterable[str]) -> None:
         # A command that has ended says why in its last event.
         with contextlib.suppress(OSError):
-            self._input.writelines(f"{line}\n".encode() for line in lines)
+            # UTF-8 has no form for half of a surrogate pair, and its escape is also JSON's.
+            self._input.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
             self._input.flush()
 
     def interrupt(self) -> None:
@@ -80,9 +80,9 @@ class Pipe:
             if "progress" in event:
                 self._display.progress(event["progress"])
             elif "note" in event:
-                self._display.note("sluice: " + _spell(event["note"]))
+                self._display.note("sluice: " + spell(event["note"]))
             elif "summary" in event:
-                self._display.note(event["summary"]["text"].rstrip())
+                self._display.note(spell(event["summary"]["text"]).rstrip())
             elif until in event:
                 return
 
@@ -121,9 +121,4 @@ class Pipe:
         if status == finished_with_failed_rows:
             self._display.note(f"sluice: {error['message']}\nhint: {error['remedy']}")
         elif status != finished:
-            raise BY_EXIT_STATUS.get(status, Error)(_spell(error["message"]), _spell(error["remedy"]), frame)
-
-
-def _spell(text: str) -> str:
-    """Write the settings that a text names in backquotes as Python does."""
-    return re.sub(r"`[a-z-]+`", lambda name: name[0].replace("-", "_"), text)
+            raise BY_EXIT_STATUS.get(status, Error)(spell(error["message"]), spell(error["remedy"]), frame)

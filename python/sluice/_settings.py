@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -77,6 +78,11 @@ class ProxySettings(TypedDict, total=False):
     max_body: int | str
     max_buffered: int | str
     client_timeout: str
+
+
+def spell(text: str) -> str:
+    """Write the settings that a message names in backquotes as Python does."""
+    return re.sub(r"`[a-z-]+`", lambda name: name[0].replace("-", "_"), text)
 
 
 def as_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
