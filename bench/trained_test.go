@@ -27,6 +27,7 @@ var (
 		"a file of the Sentiment Labelled Sentences: on each line a review, a tab, and 0 or 1")
 	trainedRows  = flag.Int("trained.rows", 500, "how many of its distinct reviews to label")
 	trainedCalls = flag.Int("trained.concurrency", 0, "the script's calls in flight; 0 finds the best")
+	trainedTask  = flag.String("trained.system", "", "a system prompt for Sluice, such as the script's statement of the task")
 	trainedModel = flag.String("trained.model", "HuggingFaceTB/SmolLM2-360M-Instruct",
 		"a chat model on Hugging Face that uses ChatML")
 )
@@ -116,7 +117,7 @@ func (r trainedRig) input(texts []string) string {
 func (r trainedRig) job(texts []string, out string, more ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(r.dir, "sluice"), "run", r.input(texts), "--out", out,
 		"--provider", "ollama", "--base-url", r.url+"/v1", "--model", testserver.OllamaModel,
-		"--prompt", "Review: {{text}}", "--field", "sentiment:positive|negative")
+		"--system", *trainedTask, "--prompt", "Review: {{text}}", "--field", "sentiment:positive|negative")
 	cmd.Args = append(cmd.Args, more...)
 	cmd.Dir = r.dir
 	cmd.Env = []string{"HOME=" + filepath.Dir(out)}
