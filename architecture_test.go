@@ -27,10 +27,10 @@ var mayImport = map[string][]string{
 	"internal/proxy":    {".", "sluicehttp", "internal/send", "internal/provider"},
 	"internal/testkit":  {".", "filestore", "redisstore", "sluicehttp", "sluicetest"},
 
-	"batch":            {".", "internal/journal"},
-	"internal/journal": {},
+	"batch":           {".", "internal/engine"},
+	"internal/engine": {"."},
 	"job": {
-		".", "batch", "internal/journal", "internal/send", "internal/provider", "internal/stores", "internal/demo",
+		".", "batch", "internal/engine", "internal/send", "internal/provider", "internal/stores", "internal/demo",
 	},
 	"job/internal/data":  {},
 	"job/internal/score": {"job/internal/data"},

@@ -1,29 +1,22 @@
 package batch
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // DefaultAttempts is the default of [Options.Attempts].
-const DefaultAttempts = 5
+const DefaultAttempts = engine.DefaultAttempts
 
-const (
-	defaultConcurrency = 64
-	defaultSaveWait    = 10 * time.Minute
-)
-
-// Options steer [Job.Run] and [Job.Execute]. The zero value works on all pending rows.
+// Options steer [Job.Run]. The zero value works on all pending rows.
 type Options struct {
 	// Attempts is how often a row is tried before it becomes a dead letter.
 	Attempts int
 	// Concurrency is the most calls that run at once. Zero is 64. Fewer run if
-	// their rows and unsaved answers would exceed 64 MiB.
+	// their rows and unsaved answers would exceed 32 MiB.
 	Concurrency int
 	// Waiting is for a function that waits for its turn at a limiter and then
 	// calls [Call.Send]. No row starts while this many calls wait, so
@@ -35,14 +28,8 @@ type Options struct {
 	// are drawn from the whole input instead: always the same, and a larger sample contains a smaller one.
 	Sample int
 	Random bool
-	// Shuffle works through the rows in a fixed random order, so that a call's items are not neighbours.
-	Shuffle bool
-	// Retry selects, by cause, dead letters that get a new set of attempts. Reopen does so too, and also sees
-	// the [Outcome.Hint] and the [Receipt.Cap] of the call that failed.
-	Retry  func(cause string) bool
-	Reopen func(cause, hint string, outputCap int) bool
-	// MaxShared, if positive, asks again for the answers that came in a call of more items than that.
-	MaxShared int
+	// Retry selects, by cause, dead letters that get a new set of attempts.
+	Retry func(cause string) bool
 	// OnlyRetry leaves pending rows alone.
 	OnlyRetry bool
 	// Canary, if positive, ends the run with a [*CanaryError] if that many calls fail before any is answered,
@@ -50,7 +37,7 @@ type Options struct {
 	// least three, to fail for one cause.
 	Canary int
 
-	// Price turns the usage of a [Func] into [Tally.Cost].
+	// Price turns the usage of a [Func] into a cost.
 	Price Price
 	// Budget, if positive, is the most that all runs of the job together may
 	// cost. A call starts only if its Estimate fits beside those of all calls
@@ -58,7 +45,7 @@ type Options struct {
 	Budget float64
 	// RunBudget, if positive, is the most that this run may cost.
 	RunBudget float64
-	// Estimate returns the most that one call for a row can use. With a [Func], a budget needs it.
+	// Estimate returns the most that one call for a row can use. A budget needs it.
 	Estimate func(data []byte) sluice.Usage
 
 	// Drain ends the run gently when it is closed: calls that wait are
@@ -71,61 +58,31 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// A Price is the cost of a million tokens, in any currency.
-type Price struct {
-	Input, Output float64
-}
-
-// Of returns the cost of usage.
-func (p Price) Of(usage sluice.Usage) float64 {
-	return (p.Input*float64(usage.Input) + p.Output*float64(usage.Output)) / 1e6
-}
+// A Price is the cost of a million tokens of Input and of Output, in any currency.
+type Price = engine.Price
 
 // ErrDrained ends a run whose [Options.Drain] was closed.
-var ErrDrained = errors.New("batch: the run was asked to stop")
+var ErrDrained = engine.ErrDrained
 
-// A BudgetError ends a run whose next call might exceed [Options.Budget].
-type BudgetError struct {
-	// Spent covers the runs that the budget does. Next is the most that the call can cost.
-	Spent, Next float64
-}
+// These end a run too.
+type (
+	// A BudgetError says that so much is Spent that the Next call might exceed the budget.
+	BudgetError = engine.BudgetError
+	// A CanaryError says that so many Rows have all failed, the first with this Failure. They stay pending.
+	CanaryError = engine.CanaryError
+	// A SaveError says that the file cannot be written, as on a full disk, and how many answers are Lost.
+	SaveError = engine.SaveError
+)
 
-func (e *BudgetError) Error() string {
-	return fmt.Sprintf("batch: %.4f is spent, and the next call might exceed the budget by costing %.4f",
-		e.Spent, e.Next)
-}
-
-// A CanaryError ends a run whose rows all fail alike, which points at the job's
-// settings or the provider rather than at the rows. They stay pending.
-type CanaryError struct {
-	Rows int
-	// Failure is that of the first.
-	Failure *Failure
-}
-
-func (e *CanaryError) Error() string {
-	return fmt.Sprintf("batch: %d rows failed, and none was answered: %v", e.Rows, e.Failure)
-}
-
-// A SaveError ends a run whose file cannot be written, as on a full disk.
-type SaveError struct {
-	// Lost counts the answers that could not be saved.
-	Lost int
-	Err  error
-}
-
-func (e *SaveError) Error() string { return "batch: cannot save answers: " + e.Err.Error() }
-
-func (e *SaveError) Unwrap() error { return e.Err }
-
-func (o Options) withDefaults() Options {
-	if o.Attempts <= 0 {
-		o.Attempts = DefaultAttempts
+func (o *Options) forEngine() engine.Options {
+	opts := engine.Options{
+		Selection: engine.Selection{Sample: o.Sample, Random: o.Random, SkipPending: o.OnlyRetry},
+		Attempts:  o.Attempts, Concurrency: o.Concurrency, Canary: o.Canary,
+		Price: o.Price, Budget: o.Budget, RunBudget: o.RunBudget,
+		Drain: o.Drain, SaveWait: o.SaveWait, Logger: o.Logger,
 	}
-	if o.Concurrency <= 0 {
-		o.Concurrency = defaultConcurrency
+	if o.Retry != nil {
+		opts.Reopen = func(cause, _ string, _ int) bool { return o.Retry(cause) }
 	}
-	o.SaveWait = cmp.Or(o.SaveWait, defaultSaveWait)
-	o.Logger = cmp.Or(o.Logger, slog.Default())
-	return o
+	return opts
 }

@@ -3,92 +3,48 @@ package batch
 import (
 	"iter"
 
-	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // A State is where a row stands.
-type State string
+type State = engine.State
 
 // The states of a row.
 const (
-	Pending  State = "pending" // not yet tried, or in the retry queue
-	Answered State = "answered"
-	Skipped  State = "skipped"
-	Failed   State = "failed" // a dead letter
+	Pending  = engine.Pending // It is untried, or in the retry queue.
+	Answered = engine.Answered
+	Skipped  = engine.Skipped
+	Failed   = engine.Failed // It is a dead letter.
 )
 
-// A Result is a row and what became of it.
-type Result struct {
-	// Position counts the rows from 1, in input order.
-	Position int
-	Line     int
-	Data     []byte
-	State    State
-	Output   string
-	Attempts int
-	// Key identifies the row's request. It is zero for a skipped row.
-	Key Key
-	// Target is where the answer was bought, and Shared how many items were in that call.
-	Target string
-	Shared int
-	// Failure is set if the latest attempt failed.
-	Failure *Failure
-}
+type (
+	// A Result is a row's Position, Line and Data, with its State, its Output, the Attempts that it took, and the
+	// Failure of the latest if that failed.
+	Result = engine.Result
+	// Counts say how many of a job's Rows are Answered, Skipped, Failed and Pending. Retrying counts the pending rows
+	// that have failed before, and Duplicates those that share the call of an earlier row.
+	Counts = engine.Counts
+	// A Tally counts the calls that were Sent, are InFlight, brought Answers, or were Abandoned and may have been
+	// billed. It also has their InputTokens, OutputTokens and Cost.
+	Tally = engine.Tally
+	// A Status has a job's [Counts], the [Tally] of all its runs, and its failed rows by their Causes.
+	Status = engine.Status
+	// Progress has a job's [Counts] and the [Tally] of one run, with the rows that it Planned and has Left.
+	Progress = engine.Progress
+)
 
 // Results lists all rows in input order, as of one moment.
-func (j *Job) Results() iter.Seq2[Result, error] {
-	return prefetch(results(j.journal.Rows()), func(r Result) int { return len(r.Data) + len(r.Output) })
-}
+func (j *Job) Results() iter.Seq2[Result, error] { return j.job.Results() }
 
-// Changes lists, in no set order, the results that may differ from what they
-// were at a [Status.Revision]. It serves to keep a copy of them up to date.
-func (j *Job) Changes(since int64) iter.Seq2[Result, error] {
-	job, err := j.journal.Job()
-	if err != nil {
-		return func(yield func(Result, error) bool) { yield(Result{}, err) }
-	}
-	if since < job.Loaded || since > job.Revision {
-		return j.Results()
-	}
-	return results(j.journal.Changed(since))
-}
+// Changes lists, in no set order, the results that may differ from what they were at the Revision of a [Status]. It
+// serves to keep a copy of them up to date.
+func (j *Job) Changes(since int64) iter.Seq2[Result, error] { return j.job.Changes(since) }
 
 // DeadLetters lists the rows that have failed for a cause, in input order.
-// [Status.Causes] has the causes.
-func (j *Job) DeadLetters(cause string) iter.Seq2[Result, error] {
-	return results(j.journal.Failures(journal.Dead, cause))
-}
+func (j *Job) DeadLetters(cause string) iter.Seq2[Result, error] { return j.job.DeadLetters(cause) }
 
-// Retries lists the pending rows whose latest attempt failed for a cause, in input order. [Status.RetryCauses]
-// has the causes.
-func (j *Job) Retries(cause string) iter.Seq2[Result, error] {
-	return results(j.journal.Failures(journal.Retrying, cause))
-}
+// Status reads the job's status. Its cost does not grow with the answered rows.
+func (j *Job) Status() (Status, error) { return j.job.Status() }
 
-func results(rows iter.Seq2[journal.Row, error]) iter.Seq2[Result, error] {
-	return func(yield func(Result, error) bool) {
-		for row, err := range rows {
-			if !yield(resultOf(row), err) {
-				return
-			}
-		}
-	}
-}
-
-func resultOf(row journal.Row) Result {
-	r := Result{Position: row.Position, Line: row.Line, Data: row.Data, State: Pending}
-	r.Key, r.Attempts = row.Key, row.Attempts
-	switch {
-	case row.ID == 0:
-		r.State = Skipped
-	case row.State == journal.Answered:
-		r.State, r.Output = Answered, row.Text
-		r.Target, r.Shared = row.Call.Target, row.Call.Items
-	case row.State == journal.Dead:
-		r.State = Failed
-		fallthrough
-	case row.State == journal.Retrying:
-		r.Failure = &Failure{Cause: row.Cause, Message: row.Text, Raw: row.Raw}
-	}
-	return r
-}
+// Progress reports on the run in progress, if this Job has one.
+func (j *Job) Progress() (p Progress, running bool) { return j.job.Progress() }

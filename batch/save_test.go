@@ -21,30 +21,6 @@ func holdWriter(t *testing.T, job *batch.Job) (release func()) {
 	return func() { must(t, tx.Rollback()) }
 }
 
-func TestAPostponedCallStaysOnRecordAndCountsOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		job, _ := newJob(t, numbered(1))
-		progress, err := job.Run(t.Context(), func(ctx context.Context, c *batch.Call) (batch.Answer, error) {
-			must(t, c.Send())
-			c.Postpone()
-			time.Sleep(time.Second)
-			status, err := job.Status()
-			must(t, err)
-			if progress, _ := job.Progress(); status.Sent != 1 || progress.Sent != 0 || progress.InFlight != 0 {
-				t.Errorf("the record has %+v, and the progress %+v", status.Tally, progress.Tally)
-			}
-			defer holdWriter(t, job)() // The second Send must need no commit.
-			must(t, c.Send())
-			return echo(ctx, c)
-		}, batch.Options{Waiting: 1})
-		must(t, err)
-		want := batch.Tally{Sent: 1, Answers: 1}
-		if status := audit(t, job, numbered(1)); status.Tally != want || progress.Tally != want {
-			t.Errorf("the record has %+v, and the progress %+v", status.Tally, progress.Tally)
-		}
-	})
-}
-
 func TestProgressShowsWhatCannotBeSaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const rows, atOnce = 20, 4

@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/internal/demo"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/internal/send"
@@ -33,55 +33,64 @@ const (
 
 // checkBatches makes sure, before the input is loaded, that the job can use the Batch API if it is to, and that
 // the batches that are out can be collected.
-func (r *runner) checkBatches(ctx context.Context, before *description, dryRun bool) error {
-	if r.spec.BatchAPI {
-		if _, err := r.newBatchClient(nil); err != nil {
-			return withRemedy(invalid(err), "leave out `batch-api`")
+func (s *session) checkBatches(ctx context.Context, dryRun bool) error {
+	if s.spec.BatchAPI {
+		if _, err := s.newBatchClient(nil); err != nil {
+			return invalidf("%w", err).Hint("leave out `batch-api`")
 		}
 	}
-	if before.simulated() {
-		return remote.Forget(ctx, r.job, false) // The demo's batches ended with its process.
+	// Batches are the journal's, and while they are out no run has other settings.
+	lastJob, err := s.job.LastJob()
+	if err != nil {
+		return err
 	}
-	out, err := r.job.RemoteBatches()
+	_, before, err := describe(lastJob)
+	if err != nil {
+		return err
+	}
+	if before.simulated() {
+		return remote.Forget(ctx, s.job, false) // The demo's batches ended with its process.
+	}
+	out, err := s.job.RemoteBatches()
 	switch {
 	case err != nil || len(out) == 0 || dryRun:
 		return err
-	case r.task.Settings() != before.Settings:
-		return withRemedy(invalidf("the job has batches out that were asked with other settings; nothing was sent"),
-			"collect them with the old settings, or end them with 'sluice cancel'")
-	case !r.spec.BatchAPI:
-		return withRemedy(invalidf("the job has batches out, whose rows would be bought twice; nothing was sent"),
-			"add `batch-api` to collect them, or end them with 'sluice cancel'")
+	case !s.hasSettings(before.Settings):
+		return invalidf("the job has batches out that were asked with other settings; nothing was sent").
+			Hint("collect them with the old settings, or end them with 'sluice cancel'")
+	case !s.spec.BatchAPI:
+		return invalidf("the job has batches out, whose rows would be bought twice; nothing was sent").
+			Hint("add `batch-api` to collect them, or end them with 'sluice cancel'")
 	}
 	return nil
 }
 
-func (r *runner) newBatchClient(transport http.RoundTripper) (*batchapi.Client, error) {
-	t := &r.targets[0]
+func (s *session) newBatchClient(transport http.RoundTripper) (*batchapi.Client, error) {
+	t := &s.targets[0]
 	return batchapi.New(t.Provider, t.BaseURL, t.Header, transport)
 }
 
 // buy makes one pass over the job's rows, live or through the Batch API.
-func (r *runner) buy(ctx context.Context, e *buy.Executor, opts batch.Options) (batch.Progress, error) {
-	if !r.spec.BatchAPI {
-		return r.job.Execute(ctx, e, opts)
+func (p *purchase) buy(ctx context.Context, e *buy.Executor, opts engine.Options) (engine.Progress, error) {
+	if !p.spec.BatchAPI {
+		return p.job.Execute(ctx, e, opts)
 	}
 	var deadline *remote.Deadline
-	if r.spec.Deadline > 0 && !r.cancelling {
+	if p.spec.Deadline > 0 && !p.cancelling {
 		var err error
-		if deadline, err = r.planDeadline(ctx); err != nil {
-			return batch.Progress{}, err
+		if deadline, err = p.planDeadline(ctx); err != nil {
+			return engine.Progress{}, err
 		}
 	}
-	total, err := r.buyBatches(ctx, e, opts, deadline, r.cancelling)
+	total, err := p.buyBatches(ctx, e, opts, deadline, p.cancelling)
 	if !errors.Is(err, remote.ErrGoLive) {
 		return total, err
 	}
 
 	// The rows that are in no batch need not wait for the batches to end.
-	live := func(opts batch.Options) (batch.Progress, error) { return r.job.Execute(ctx, e, opts) }
-	collect := func(opts batch.Options) (batch.Progress, error) { return r.buyBatches(ctx, e, opts, nil, true) }
-	for _, phase := range []func(batch.Options) (batch.Progress, error){live, collect, live} {
+	live := func(opts engine.Options) (engine.Progress, error) { return p.job.Execute(ctx, e, opts) }
+	collect := func(opts engine.Options) (engine.Progress, error) { return p.buyBatches(ctx, e, opts, nil, true) }
+	for _, phase := range []func(engine.Options) (engine.Progress, error){live, collect, live} {
 		rest := opts
 		if opts.RunBudget > 0 {
 			rest.RunBudget = max(opts.RunBudget-total.Cost, math.SmallestNonzeroFloat64)
@@ -92,91 +101,91 @@ func (r *runner) buy(ctx context.Context, e *buy.Executor, opts batch.Options) (
 		progress, err := phase(rest)
 		total.Tally = total.Plus(progress.Tally)
 		// A cancelled batch gives back what it held of the budget.
-		heldBack := errors.As(err, new(*batch.BudgetError)) && len(r.batches()) > 0
+		heldBack := errors.As(err, new(*engine.BudgetError)) && len(p.batches()) > 0
 		if err != nil && !heldBack {
 			return total, err
 		}
 	}
 	if late := time.Since(deadline.At); late > 0 {
-		r.Logger.Warn("the deadline was missed", "by", late.Round(time.Second))
+		p.Logger.Warn("the deadline was missed", "by", late.Round(time.Second))
 	}
 	return total, nil
 }
 
-func (r *runner) buyBatches(
-	ctx context.Context, e *buy.Executor, opts batch.Options, deadline *remote.Deadline, cancel bool,
-) (batch.Progress, error) {
-	transport := r.Base
-	if transport == nil && r.targets[0].simulated {
+func (p *purchase) buyBatches(
+	ctx context.Context, e *buy.Executor, opts engine.Options, deadline *remote.Deadline, cancel bool,
+) (engine.Progress, error) {
+	transport := p.Base
+	if transport == nil && p.targets[0].simulated {
 		transport = demo.New(0)
 	} else if transport == nil {
 		own := send.NewBase()
 		defer own.CloseIdleConnections()
 		transport = own
 	}
-	client, err := r.newBatchClient(transport)
+	client, err := p.newBatchClient(transport)
 	if err != nil {
-		return batch.Progress{}, invalid(err)
+		return engine.Progress{}, invalid(err)
 	}
-	out, err := r.job.RemoteBatches()
+	out, err := p.job.RemoteBatches()
 	if err != nil {
-		return batch.Progress{}, err
+		return engine.Progress{}, err
 	}
-	run, err := r.job.Remote(ctx, opts)
+	run, err := p.job.Remote(ctx, opts)
 	if err != nil {
-		return batch.Progress{}, err
+		return engine.Progress{}, err
 	}
 	batched := e.Batched(batchapi.Discount, client.AddsDiscounts())
 	defer batched.Close()
 	err = remote.Run(ctx, remote.Config{
-		Run: run, Batches: out, Executor: batched, Client: client, Target: r.targets[0].Name,
+		Run: run, Batches: out, Executor: batched, Client: client, Target: p.targets[0].Name,
 		Trial: opts.Canary > 0 && run.Progress().Answered == 0, Deadline: deadline, Cancel: cancel,
-		Changed: func() { r.shownBatches.Store(new(r.batches())) },
-		MaxWait: r.spec.MaxWait, Drain: r.Drain, Redact: r.secrets.Redact, Logger: r.Logger,
+		Changed: func() { p.shownBatches.Store(new(p.batches())) },
+		MaxWait: p.spec.MaxWait, Drain: p.Drain, Redact: p.secrets.Redact, Logger: p.Logger,
 	})
-	r.shownBatches.Store(nil)
-	return run.Close(), r.explainBatches(err)
+	p.shownBatches.Store(nil)
+	return run.Close(), p.explainBatches(err)
 }
 
 // batches lists the batches that are out. A journal that cannot be read is reported elsewhere.
-func (r *runner) batches() []BatchStatus {
-	if !r.spec.BatchAPI {
+func (s *session) batches() []BatchStatus {
+	if !s.spec.BatchAPI {
 		return nil
 	}
-	all, _ := remote.Describe(r.job)
+	all, _ := remote.Describe(s.job)
 	return all
 }
 
 // planDeadline fixes when the job must be done, and finds how long its rows would take live. A run that takes over
 // batches keeps the deadline that they were sent under, unless it is given another.
-func (r *runner) planDeadline(ctx context.Context) (*remote.Deadline, error) {
-	noted, err := r.job.Note(deadlineNote)
+func (p *purchase) planDeadline(ctx context.Context) (*remote.Deadline, error) {
+	noted, err := p.job.Note(deadlineNote)
 	if err != nil {
 		return nil, err
 	}
 	d := new(remote.Deadline)
-	if json.Unmarshal([]byte(noted), d) != nil || d.Span != r.spec.Deadline || len(r.batches()) == 0 {
-		d.At, d.Span = r.started.Add(r.spec.Deadline), r.spec.Deadline
+	if json.Unmarshal([]byte(noted), d) != nil || d.Span != p.spec.Deadline || len(p.batches()) == 0 {
+		d.At, d.Span = p.started.Add(p.spec.Deadline), p.spec.Deadline
 		text, _ := json.Marshal(d) // It holds only a time and a number.
-		if err := r.job.SetNote(deadlineNote, string(text)); err != nil {
+		if err := p.job.SetNote(deadlineNote, string(text)); err != nil {
 			return nil, err
 		}
 	}
-	status, err := r.job.Status()
+	status, err := p.job.Status()
 	if err != nil {
 		return nil, err
 	}
-	f, err := r.forecast(ctx, &status, r.spec.Pack)
+	f, err := p.forecast(ctx, &status, p.spec.Pack)
 	if err != nil || f.Calls == 0 {
 		return d, err
 	}
 	live := liveTime(&f, d.Span)
-	d.PerRow = live.Seconds() / float64(max(min(status.Pending, cmp.Or(r.spec.Sample, status.Pending)), 1))
+	d.PerRow = live.Seconds() / float64(max(min(status.Pending, cmp.Or(p.spec.Sample, status.Pending)), 1))
 	if !f.Limited {
-		r.Logger.Warn("no rate limit is known, so the time that is kept for live calls is a guess; `limit` makes "+
+		p.Logger.Warn("no rate limit is known, so the time that is kept for live calls is a guess; `limit` makes "+
 			"the deadline safe", "kept", live.Round(time.Second))
 	} else if left := time.Until(d.At); live > left {
-		r.Logger.Warn("the deadline cannot be met with live calls under the known limits, so it holds only if the "+
+		p.Logger.Warn("the deadline cannot be met with live calls under the known limits, so it holds only if the "+
 			"batches end in time", "live_calls_need", live.Round(time.Second), "left", max(left, 0).Round(time.Second))
 	}
 	return d, nil
@@ -192,16 +201,16 @@ func liveTime(f *Forecast, span time.Duration) time.Duration {
 }
 
 // explainBatches adds a remedy to the errors that only the Batch API has.
-func (r *runner) explainBatches(err error) error {
+func (p *purchase) explainBatches(err error) error {
 	stopped := func(remedy string) error { return &Error{Kind: Stopped, Err: err, Remedy: remedy} }
 	if errors.As(err, new(*remote.NoBatchAPIError)) {
-		return withRemedy(invalid(err), "leave out `batch-api`, or check `base-url`")
+		return invalidf("%w", err).Hint("leave out `batch-api`, or check `base-url`")
 	}
 	if e, is := errors.AsType[*remote.RefusedError](err); is {
 		if e.Cause == provider.CauseUnknownModel || e.Cause == provider.CauseBadRequest {
 			return stopped("check that the provider's Batch API has `model`, or leave out `batch-api`")
 		}
-		return stopped(r.remedy(e.Cause, e.Message, 0))
+		return stopped(p.remedy(e.Cause, e.Message, ""))
 	}
 	if errors.As(err, new(*remote.LostError)) {
 		return stopped("use the key and the address that made it; if it is gone for good, " +

@@ -3,6 +3,8 @@ package job
 import (
 	"context"
 
+	"github.com/sluice/sluice/internal/engine"
+
 	"github.com/sluice/sluice/job/internal/buy/remote"
 )
 
@@ -10,52 +12,47 @@ import (
 // finished. The other rows stay pending. Name and change are as for [Retry].
 //
 // The summary is nil if no batch was out.
-func Cancel(ctx context.Context, name string, change func(*Spec) error, opts Options) (s *Summary, err error) {
-	job, path, err := openNamed(name)
+func Cancel(ctx context.Context, name string, change func(*Spec) error, opts Options) (_ *Summary, err error) {
+	last, err := reopen(name)
 	if err != nil {
 		return nil, err
 	}
-	defer closeNamed(job, &err)
-	_, d, err := describe(job)
+	defer func() { err = closeJournal(last.job.Journal, err) }()
+	if last.simulated() {
+		return nil, remote.Forget(ctx, last.job, false) // The demo's batches ended with its process.
+	}
+	if out, err := last.job.RemoteBatches(); err != nil || len(out) == 0 {
+		return nil, err
+	}
+	s, err := last.resume(ctx, opts, func(spec *Spec) error {
+		spec.BatchAPI = true
+		if change == nil {
+			return nil
+		}
+		return change(spec)
+	})
 	if err != nil {
 		return nil, err
 	}
-	if d.simulated() {
-		return nil, remote.Forget(ctx, job, false) // The demo's batches ended with its process.
-	}
-	if out, err := job.RemoteBatches(); err != nil || len(out) == 0 {
+	defer s.close()
+	if err := s.openSink(ctx); err != nil {
 		return nil, err
 	}
-	spec, _, err := retrySpec(name, path, &d, change)
-	if err != nil {
-		return nil, err
-	}
-	spec.BatchAPI = true
-	r, err := newRunnerWithTargets(spec, opts, true)
-	if err != nil {
-		return nil, err
-	}
-	r.job, r.cancelling = job, true
-	defer r.close()
-	if err := r.prepareRetry(ctx, path, d, false); err != nil {
-		return nil, err
-	}
-	options := r.batchOptions()
-	options.OnlyRetry = true // It sets out to do no row of its own.
-	return r.send(ctx, options)
+	none := engine.Selection{SkipPending: true, SkipMarked: true}
+	return (&purchase{session: s, isRetry: true, cancelling: true}).run(ctx, none)
 }
 
 // Forget drops the batches that a job has out without a word to the provider, and returns how many there were. It is
 // for batches that can no longer be reached. Their calls count as possibly billed, and their rows are pending again.
 func Forget(ctx context.Context, name string) (batches int, err error) {
-	job, _, err := openNamed(name)
+	last, err := reopen(name)
 	if err != nil {
 		return 0, err
 	}
-	defer closeNamed(job, &err)
-	out, err := job.RemoteBatches()
+	defer func() { err = closeJournal(last.job.Journal, err) }()
+	out, err := last.job.RemoteBatches()
 	if err != nil {
 		return 0, err
 	}
-	return len(out), remote.Forget(ctx, job, true)
+	return len(out), remote.Forget(ctx, last.job, true)
 }

@@ -90,6 +90,7 @@ func (c *crossing) setUp() {
 	}
 	if c.has("targets") {
 		sim, target := c.provider("second", c.config())
+		target.PriceIn, target.PriceOut = c.spec.PriceIn, c.spec.PriceOut
 		c.sims, c.spec.Targets = append(c.sims, sim), []job.Target{target}
 	}
 	if c.has("pictures") {
@@ -226,7 +227,7 @@ func (c *crossing) addANight() {
 
 // checkTable checks that the results table has every row, beside its own answer.
 func (c *crossing) checkTable() {
-	j, err := job.Open(c.path("in.db"))
+	j, err := batch.OpenReadOnly(c.path("in.db"))
 	c.check(err)
 	defer j.Close()
 	for _, text := range c.texts {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/folder"
 	"github.com/sluice/sluice/job/internal/data/postgres"
 	"github.com/sluice/sluice/job/internal/data/source"
@@ -18,23 +18,31 @@ import (
 	"github.com/sluice/sluice/job/internal/task"
 )
 
-// A description is what a journal records about the run that last loaded it. It holds no secret.
+// A description is what a journal records about the run that last loaded a job. It holds no secret.
 type description struct {
 	sink.Layout
-	// Source names the input.
-	Source string `json:"source"`
-	// Read describes the input as it was last read.
-	Read source.Stats `json:"read,omitzero"`
-	// Settings is the hash of all that shapes the answers.
-	Settings string `json:"settings"`
+	// Source names the input, and Read describes it as it was last read.
+	Source string       `json:"source"`
+	Read   source.Stats `json:"read,omitzero"`
+	// Blank counts, for each column that is asked about, the rows that are asked although they have nothing in it.
+	Blank map[string]int `json:"blank,omitzero"`
+	// Settings is the hash of all that shapes the answers. Identity and Targets are as in a [filing].
+	Settings string     `json:"settings"`
+	Identity identity   `json:"identity"`
+	Targets  []identity `json:"targets,omitzero"`
 	// Spec lacks the settings that Withheld names, because they may hold a secret.
 	Spec     Spec     `json:"spec"`
 	Withheld []string `json:"withheld,omitzero"`
-	// Identity is what the answers are filed under, and Targets are those that were used side by side.
-	Identity identity   `json:"identity"`
-	Targets  []identity `json:"targets,omitzero"`
 	// AttachFrom lists the folders of the attachments, as absolute paths.
 	AttachFrom []string `json:"attach_from,omitzero"`
+}
+
+func (d *description) filing() filing {
+	f := filing{Settings: d.Settings, Identity: d.Identity, Targets: d.Targets, Mixed: d.Model}
+	if f.Identity == (identity{}) { // Format 1 had only one target.
+		f.Identity = identity{strings.ToLower(d.Spec.Provider), d.Spec.Model}
+	}
+	return f
 }
 
 func (d *description) simulated() bool {
@@ -48,7 +56,7 @@ func (d *description) encode() string {
 }
 
 // describe reads a job's status and description, which is empty for a new job.
-func describe(job *batch.Job) (status batch.Status, d description, err error) {
+func describe(job *engine.Job) (status engine.Status, d description, err error) {
 	status, err = job.Status()
 	if err != nil || status.Description == "" {
 		return status, d, err
@@ -83,94 +91,100 @@ func describe(job *batch.Job) (status batch.Status, d description, err error) {
 }
 
 // describe returns the description of this run, as far as it is known before the input is read.
-func (r *runner) describe(before *description) description {
+func (s *session) describe() description {
 	d := description{
-		Layout: before.Layout, Read: before.Read, // These stand if the input has not changed.
-		Source: r.inputName(), Settings: r.task.Settings(), Identity: r.id, AttachFrom: r.attachFrom,
+		Layout: s.before.Layout, Read: s.before.Read, Blank: s.before.Blank, // These stand if the input has not changed.
+		Source: s.inputName(), AttachFrom: s.attachFrom,
+		Settings: s.filing.Settings, Identity: s.filing.Identity, Targets: s.filing.Targets,
 	}
-	for _, t := range r.targets {
-		if !t.Fallback {
-			d.Targets = append(d.Targets, t.identity())
-		}
-	}
-	d.Fields, d.Ready, d.Embedding = r.task.Answers.Fields(), r.task.Kind == task.Ready, r.task.Kind == task.Embedding
+	d.Fields, d.Ready, d.Embedding = s.task.Answers.Fields(), s.task.Kind == task.Ready, s.task.Kind == task.Embedding
 	// The column stays for as long as the answers that it tells apart.
-	d.Model = len(r.targets) > 1 || before.Model && before.Settings == d.Settings
-	d.Spec, d.Withheld = r.spec.withoutSecrets()
+	d.Model, d.Details = s.filing.Mixed || s.before.Model && s.before.Key != "", s.spec.Details
+	d.Spec, d.Withheld = s.spec.withoutSecrets()
 	d.Spec.Input = d.Source
-	if !postgres.IsURL(r.dest.out) {
-		d.Spec.Out = r.dest.relativeOut()
+	if !postgres.IsURL(s.dest.out) {
+		d.Spec.Out = s.dest.relativeOut()
 	}
 	return d
 }
 
 // withoutSecrets returns the Spec as it is stored, and the names of the settings that were left out.
 func (s Spec) withoutSecrets() (stored Spec, withheld []string) {
-	guess := task.NewSecrets(nil)
-	inTargets := func(targets []Target) bool {
-		return slices.ContainsFunc(targets, func(t Target) bool { return guess.GuessURL(t.BaseURL) })
-	}
-	writtenOut := func(header string) bool {
-		_, value, _ := strings.Cut(task.Unmarked(header), ":")
-		return !slices.Contains([]string{"", "Bearer", "Basic"}, strings.TrimSpace(value))
-	}
-	params, _ := parseParams(s.Params) // They have been checked.
-	for name, secret := range map[string]bool{
-		"url": s.URL != "", "body": s.Body != "", "header": slices.ContainsFunc(s.Headers, writtenOut),
-		"param":    guess.GuessJSON(string(params)),
-		"base-url": guess.GuessURL(s.BaseURL), "store": guess.GuessURL(s.Store),
-		"out":    strings.Contains(s.Out, "://") && guess.GuessURL(s.Out),
-		"target": inTargets(s.Targets), "fallback": inTargets(s.Fallbacks),
-	} {
-		if secret {
-			value, _, _ := setting(&s, name)
-			value.SetZero()
-			withheld = append(withheld, name)
+	for _, setting := range Settings() {
+		field := setting.in(&s)
+		var texts []string
+		switch value := field.Interface().(type) {
+		case string:
+			texts = []string{value}
+		case []string:
+			texts = value
+		case []Target:
+			for _, t := range value {
+				texts = append(texts, t.BaseURL)
+			}
+		}
+		if slices.ContainsFunc(texts, func(text string) bool { return writesOutSecret(setting.secret, text) }) {
+			withheld = append(withheld, setting.Name)
+			field.SetZero()
+		} else if setting.has("per-run") {
+			field.SetZero()
 		}
 	}
 	slices.Sort(withheld)
 	if s.MaxWait == DefaultMaxWait {
 		s.MaxWait = 0 // A later run may take it from elsewhere.
 	}
-	// These belong to one run.
-	s.Sample, s.Random, s.Redo, s.KeepGoing, s.Journal, s.Deadline = 0, false, false, false, "", 0
 	return s, withheld
 }
 
-// shapingSettings are those that shape the answers.
-var shapingSettings = []string{
-	"provider", "model", "prompt", "embed", "attach", "system", "temperature", "param", "field", "schema", "extract",
+// writesOutSecret reports whether the text of a setting may hold a secret that is not marked as one. Kind is from the
+// setting's tag.
+func writesOutSecret(kind, text string) bool {
+	guess := task.NewSecrets(nil)
+	switch kind {
+	case "always":
+		return text != ""
+	case "address":
+		return (strings.Contains(text, "://") || strings.Contains(text, "{{")) && guess.GuessURL(text)
+	case "header":
+		_, value, _ := strings.Cut(task.Unmarked(text), ":")
+		return !slices.Contains([]string{"", "Bearer", "Basic"}, strings.TrimSpace(value))
+	case "param":
+		object, _ := parseParams([]string{text}) // A fault in it is reported elsewhere.
+		return guess.GuessJSON(string(object))
+	}
+	return false
 }
 
 // harmless reports whether outdating answers is not worth asking about: they are simulated, or a few rows of the
 // same file were edited.
-func (d *description) harmless(before *description, e *batch.OutdatedError) bool {
+func (d *description) harmless(before *description, e *engine.OutdatedError) bool {
 	const few = 10
 	if e.NewSettings {
 		return before.simulated() && !d.simulated()
 	}
-	return e.Answers < few && d.Source == before.Source && d.Source != standardStream && d.Spec.Sheet == before.Spec.Sheet
+	sameFile := sameInput(d.Source, before.Source) && d.Source != standardStream
+	return e.Answers < few && sameFile && d.Spec.Sheet == before.Spec.Sheet
 }
 
 // loss says what outdates the answers.
-func (d *description) loss(before *description, e *batch.OutdatedError) string {
+func (d *description) loss(before *description, e *engine.OutdatedError) string {
 	if !e.NewSettings {
 		return fmt.Sprintf("this input would drop %d of the %s that the results hold for %s",
 			e.Answers, answers(e.Total), before.Source)
 	}
 	var changed []string
-	for _, name := range shapingSettings {
-		now, _, _ := setting(&d.Spec, name)
-		was, _, _ := setting(&before.Spec, name)
-		if !reflect.DeepEqual(now.Interface(), was.Interface()) {
-			changed = append(changed, "`"+name+"`")
+	for _, setting := range Settings() {
+		isSame := reflect.DeepEqual(setting.in(&d.Spec).Interface(), setting.in(&before.Spec).Interface())
+		if setting.has("shaping") && !isSame {
+			changed = append(changed, "`"+setting.Name+"`")
 		}
 	}
 	what := strings.Join(changed, " and ")
 	switch {
 	case what != "":
 	case slices.Contains(d.Withheld, "url"):
-		what = "`url` or `body` (a secret that is written as {{env:NAME}} can change freely)"
+		what = "`url`, `body` or `header` (a secret that is written as {{env:NAME}} can change freely)"
 	default:
 		what = "`param` or `target`"
 	}
@@ -182,4 +196,9 @@ func answers(n int) string {
 		return "1 answer"
 	}
 	return humanize.Comma(int64(n)) + " answers"
+}
+
+// wroteToServer reports whether the results went to PostgreSQL.
+func (d *description) wroteToServer() bool {
+	return slices.Contains(d.Withheld, "out") || postgres.IsURL(d.Spec.Out) || strings.HasPrefix(d.Spec.Out, "{{")
 }

@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/postgres"
 	"github.com/sluice/sluice/job/internal/data/table"
@@ -25,41 +24,36 @@ type destination struct {
 	// out has its secrets filled in.
 	out, table string
 	journal    string
-	// format has no Format for a database.
-	format sink.Format
-	stdout io.Writer
-	redo   bool
-	logger *slog.Logger
+	// format is empty for a database, and database identifies one in PostgreSQL.
+	format   table.Format
+	database string
+	stdout   io.Writer
+	logger   *slog.Logger
 
-	file   sink.File
-	db     *sink.Table
-	mirror *sink.Mirror
-	// inherited is set once the journal has been given the answers of a table that was ahead of it.
-	inherited bool
+	sink sink.Sink
 }
 
 // newDestination returns where the job's results go, and where its journal is by default.
-func (r *runner) newDestination() (*destination, error) {
-	out, err := r.secrets.Expand(r.spec.Out, nil)
+func (s *setup) newDestination() (*destination, error) {
+	out, err := s.secrets.Expand(s.spec.Out, nil)
 	if err != nil {
 		return nil, invalid(err)
 	}
-	d := &destination{out: out, table: r.spec.Table, stdout: r.Stdout, redo: r.spec.Redo, logger: r.Logger}
-	d.format.Unguarded = r.spec.NoFormulaGuard
-	if err := d.locate(r.inputName()); err != nil {
+	d := &destination{out: out, table: s.spec.Table, stdout: s.Stdout, logger: s.Logger}
+	if err := d.locate(s.inputName()); err != nil {
 		return nil, err
 	}
-	if r.spec.Journal != "" && sameFile(r.spec.Input, r.spec.Journal) {
+	if s.spec.Journal != "" && sameFile(s.spec.Input, s.spec.Journal) {
 		return nil, invalidf("`journal` cannot be the input")
 	}
-	if d.isFile() && r.spec.Journal == d.out {
+	if d.isFile() && s.spec.Journal == d.out {
 		return nil, invalidf("`journal` cannot be the same file as `out`")
 	}
 	return d, nil
 }
 
 // locate completes the destination of a job over input.
-func (d *destination) locate(input string) error {
+func (d *destination) locate(input string) (err error) {
 	switch {
 	case d.out != "":
 	case input == standardStream:
@@ -75,24 +69,25 @@ func (d *destination) locate(input string) error {
 	case strings.HasPrefix(strings.ToLower(d.table), "sluice_"):
 		return invalidf("`table` needs a name that does not start with sluice_")
 	case d.out == standardStream:
-		d.journal, d.format.Format = stdoutJournal(input), cmp.Or(d.format.Format, table.JSONL)
+		d.journal, d.format = stdoutJournal(input), cmp.Or(d.format, table.JSONL)
 		return nil
 	case postgres.IsURL(d.out):
 		d.journal = postgresJournal(input)
-		return nil
+		d.database, err = postgres.Identify(d.out)
+		return d.unusable(err)
 	case strings.Contains(d.out, "://") || format == nil && !isSQLite(d.out):
 		return invalidf("`out` must be a .db, %s file, a postgres:// URL, or -", formats.OutputExtensions())
 	case format != nil:
-		d.journal, d.format.Format = d.out+journalExt, format.Name
+		d.journal, d.format = d.out+journalExt, format.Name
 	}
 	if sameFile(input, d.out) {
-		return withRemedy(invalidf("the results would replace the input, %s", input), "choose another `out`")
+		return invalidf("the results would replace the input, %s", input).Hint("choose another `out`")
 	}
 	return nil
 }
 
 // isFile is also true of standard output.
-func (d *destination) isFile() bool { return d.format.Format != "" }
+func (d *destination) isFile() bool { return d.format != "" }
 
 // String holds no password.
 func (d *destination) String() string {
@@ -115,159 +110,124 @@ func (d *destination) jobName() string {
 	return d.journal
 }
 
-// connect reaches a database server, so that a wrong URL is found first of all.
-func (d *destination) connect(ctx context.Context) (err error) {
-	if d.db == nil && postgres.IsURL(d.out) {
-		d.db, err = sink.OpenPostgres(ctx, d.out, d.table)
-	}
-	return d.unusable(err)
-}
-
-// openSQLite opens the table if it is in a SQLite file.
-func (d *destination) openSQLite(job *batch.Job) (err error) {
+// name is what a journal knows the destination's result set by. It holds no secret, and stays the same when the
+// journal and the results are moved together.
+func (d *destination) name() string {
 	switch {
-	case d.db != nil || d.isFile() || postgres.IsURL(d.out):
-	case sameFile(d.out, d.journal):
-		d.db = sink.InJournal(job, d.table)
-	default:
-		d.db, err = sink.OpenSQLite(d.out, d.table)
+	case postgres.IsURL(d.out):
+		return fmt.Sprintf("postgres %s, table %s", d.database, d.table)
+	case d.isFile():
+		return "file " + d.relativeOut()
 	}
-	return d.unusable(err)
+	return fmt.Sprintf("sqlite %s, table %s", d.relativeOut(), strings.ToLower(d.table))
 }
 
-// check comes before a job loads new rows. It refuses a file that the job did not write, and notes what a user has
-// changed in a table of the older format, which shows only against the rows that it was written from.
-func (d *destination) check(ctx context.Context, job *batch.Job) error {
-	if d.out == standardStream || d.db == nil && !exists(d.out) {
-		return nil
+// findJob returns the destination's result set, or nil if the journal has none yet. One that no run has claimed will
+// do if it is empty, or if an earlier format wrote it to this place, as far as that can be told.
+func (d *destination) findJob(journal *engine.Journal) (*engine.Job, error) {
+	if job, err := journal.FindJob(d.name()); job != nil || err != nil {
+		return job, err
 	}
-	if d.isFile() {
-		return d.unusable(sink.File{Path: d.out, Job: job}.Check())
-	}
-	_, before, err := describe(job)
-	if err != nil {
-		return err
-	}
-	if err := d.openSQLite(job); err != nil {
-		return err
-	}
-	return d.unusable(d.db.Upgrade(ctx, job, before.Layout))
-}
-
-// known returns the answers of a keyed table that is ahead of the journal, or nil. It changes nothing.
-func (d *destination) known(
-	ctx context.Context, job *batch.Job, layout sink.Layout,
-) (iter.Seq2[batch.Known, error], error) {
-	if !postgres.IsURL(d.out) && (d.isFile() || !exists(d.out) || sameFile(d.out, d.journal)) {
-		return nil, nil
-	}
-	if err := cmp.Or(d.connect(ctx), d.openSQLite(job)); err != nil {
+	job, err := journal.FindJob("")
+	if job == nil || err != nil {
 		return nil, err
 	}
-	answers, err := d.db.Known(ctx, job, layout)
-	if answers == nil {
-		return nil, d.unusable(err)
+	status, last, err := describe(job)
+	switch {
+	case err != nil || status.Loaded == 0:
+		return job, err
+	case !d.isFile() && !strings.EqualFold(cmp.Or(last.Spec.Table, DefaultTable), d.table):
+		return nil, nil
+	case postgres.IsURL(d.out) != last.wroteToServer():
+		return nil, nil
+	case !postgres.IsURL(d.out) && last.Spec.Out != d.relativeOut():
+		return nil, nil
 	}
-	d.inherited = true
-	return func(yield func(batch.Known, error) bool) {
-		for answer, err := range answers {
-			if !yield(answer, d.unusable(err)) {
-				return
-			}
-		}
-	}, nil
+	return job, nil
 }
 
-// open readies the destination for a job's current rows. It follows connect and check.
-func (d *destination) open(ctx context.Context, job *batch.Job, layout sink.Layout) (err error) {
-	d.file = sink.File{Path: d.out, Job: job, Layout: layout, Format: d.format}
-	if d.isFile() {
+// connect reaches a database server.
+func (d *destination) connect(ctx context.Context) error {
+	if d.sink != nil || !postgres.IsURL(d.out) {
 		return nil
 	}
-	_, now, err := describe(job)
-	if err != nil {
-		return err
+	t, err := sink.OpenPostgres(ctx, d.out, d.table)
+	if err == nil {
+		d.sink = t
 	}
-	if err := d.openSQLite(job); err != nil {
-		return err
-	}
-	opts := sink.MirrorOptions{
-		Selection: d.format.Selection, Settings: now.Settings, Inherit: d.inherited, Redo: d.redo, Logger: d.logger,
-	}
-	d.mirror, err = sink.NewMirror(ctx, d.db, job, layout, opts)
 	return d.unusable(err)
 }
 
-// ready takes all three steps, for a job whose rows are loaded.
-func (d *destination) ready(ctx context.Context, job *batch.Job, layout sink.Layout) error {
-	if err := d.connect(ctx); err != nil {
-		return err
+// reach makes the sink, and changes nothing.
+func (d *destination) reach(ctx context.Context, journal *engine.Journal) error {
+	switch {
+	case d.sink != nil:
+	case postgres.IsURL(d.out):
+		return d.connect(ctx)
+	case d.out == standardStream:
+		d.sink = &sink.Stream{Writer: d.stdout, Format: d.format}
+	case d.isFile():
+		d.sink = &sink.File{Path: d.out, Stream: sink.Stream{Format: d.format}}
+	case d.out == d.journal || sameFile(d.out, d.journal):
+		d.sink = sink.InJournal(journal, d.table)
+	default:
+		t, err := sink.OpenSQLite(d.out, d.table)
+		if err != nil {
+			return d.unusable(err)
+		}
+		d.sink = t
 	}
-	if err := d.check(ctx, job); err != nil {
-		return err
-	}
-	return d.open(ctx, job, layout)
+	return nil
 }
 
-// conflictRemedies say what to do about a table that cannot be updated. None of them loses anything.
-var conflictRemedies = map[error]string{
-	sink.ErrOrphans: "put those rows back, or name the column that identifies a row with `key`, " +
-		"or write to another `table`; no answer is bought again",
-	sink.ErrOtherKey:      "give that `key` again, or write to another `table`",
-	sink.ErrOtherSettings: "add `redo` to ask this input's rows with the new settings, or write to another `table`",
-	sink.ErrColumn:        "rename that column or change its type, or write to another `table`",
-	sink.ErrUntraceable:   "write to another `table`; the answers in the journal are not bought again",
+// check claims the destination for a run, before its job loads new rows.
+func (d *destination) check(ctx context.Context, job *engine.Job, layout sink.Layout) error {
+	if err := d.reach(ctx, job.Journal); err != nil {
+		return err
+	}
+	if err := d.sink.Claim(ctx); err != nil {
+		return d.unusable(err)
+	}
+	return d.unusable(d.sink.Check(ctx, job, layout))
 }
 
+// open readies the destination for a job's present rows.
+func (d *destination) open(ctx context.Context, job *engine.Job, layout sink.Layout, opts sink.Options) error {
+	return d.unusable(d.sink.Open(ctx, job, layout, opts))
+}
+
+// unusable names the destination in an error.
 func (d *destination) unusable(err error) error {
 	if err == nil {
 		return nil
 	}
 	if errors.Is(err, context.Canceled) {
-		return &Error{Kind: Interrupted, Err: &restated{"interrupted", err}}
+		return interrupted(err)
 	}
-	conflict, conflicts := errors.AsType[*sink.ConflictError](err)
-	err = invalidf("cannot write %v: %w", d, err)
-	switch {
-	case conflicts:
-		return withRemedy(err, "%s", conflictRemedies[conflict.Err])
-	case !errors.Is(err, sink.ErrForeign):
-		return err
-	case postgres.IsURL(d.out):
-		return withRemedy(err, "choose another `table`")
+	if e, is := errors.AsType[*Error](err); is {
+		return invalidf("cannot write %v: %w", d, e.Err).Hint("%s", e.Remedy)
 	}
-	return withRemedy(err, "rename it, or choose another `out`")
+	return invalidf("cannot write %v: %w", d, err)
 }
 
-// follow keeps a table up to date in the background. finish writes the final
-// results, and waits up to patience for a database that is down.
-func (d *destination) follow(ctx context.Context, patience time.Duration) (finish func() error) {
+// follow writes the results in the background. Finish writes the rest, and waits up to patience for a database that
+// is down.
+func (d *destination) follow(ctx context.Context, patience time.Duration) (finish func() (sink.Report, error)) {
 	var report sink.Report
 	var err error
 	last, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
-		if d.mirror != nil {
-			report, err = d.mirror.Follow(ctx, last, patience)
-			return
-		}
-		<-last
-		switch {
-		case ctx.Err() != nil:
-		case d.out == standardStream:
-			report, err = sink.Write(d.stdout, d.file.Job, d.file.Layout, d.format)
-		default:
-			report, err = d.file.Update()
-		}
+		report, err = d.sink.Follow(ctx, last, patience)
 	}()
-	return func() error {
+	return func() (sink.Report, error) {
 		close(last)
 		<-done
 		d.note(report)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return fmt.Errorf("cannot write %v: %w", d, err)
+			return report, fmt.Errorf("cannot write %v: %w", d, err)
 		}
-		return nil
+		return report, nil
 	}
 }
 
@@ -287,7 +247,7 @@ func (d *destination) note(r sink.Report) {
 }
 
 func (d *destination) close() {
-	if d.db != nil {
-		d.db.Close() // Every write was confirmed or reported.
+	if d.sink != nil {
+		d.sink.Close() // Every write was confirmed or reported.
 	}
 }

@@ -3,49 +3,35 @@ package job
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/problem"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
-// A Kind says where an [Error] leaves the job.
-type Kind uint8
+// An Error says what went wrong. It has a Kind, the Err that it wraps, and a Remedy if one is known. InFile is set for
+// a fault in a job file.
+type Error = problem.Error
 
-// The kinds of error.
+// The kinds of [Error] say where it leaves the job.
 const (
 	// Unexpected is a fault of the machine, such as a full disk.
-	Unexpected Kind = iota
+	Unexpected = problem.Unexpected
 	// Invalid is a fault in the Spec or the input. Nothing was sent.
-	Invalid
+	Invalid = problem.Invalid
 	// Stopped leaves rows pending. The same Spec continues the job.
-	Stopped
+	Stopped = problem.Stopped
 	// Interrupted is like Stopped, at the caller's wish.
-	Interrupted
+	Interrupted = problem.Interrupted
 )
-
-// An Error says what went wrong, and what to do about it.
-type Error struct {
-	Kind   Kind
-	Err    error
-	Remedy string
-	// InFile is set for a fault in a job file.
-	InFile bool
-}
-
-func (e *Error) Error() string {
-	if e.Remedy == "" {
-		return e.Err.Error()
-	}
-	return e.Err.Error() + "; " + e.Remedy
-}
-
-func (e *Error) Unwrap() error { return e.Err }
 
 // These are among the errors that an [Error] of the kind [Stopped] wraps.
 type (
@@ -57,147 +43,131 @@ type (
 	PackError = buy.PackError
 )
 
-// invalid marks err, if it is not nil, as a fault in the Spec or the input.
-func invalid(err error) error {
-	if err == nil || errors.As(err, new(*Error)) {
-		return err
-	}
-	return &Error{Kind: Invalid, Err: err}
+var (
+	invalid  = problem.AsInvalid
+	invalidf = problem.Invalidf
+	stoppedf = problem.Stoppedf
+)
+
+func interrupted(cause error) error {
+	return &Error{Kind: Interrupted, Err: problem.Restate(cause, "interrupted")}
 }
 
-func invalidf(format string, args ...any) error {
-	return &Error{Kind: Invalid, Err: fmt.Errorf(format, args...)}
-}
-
-// withRemedy adds to err what to do about it.
-func withRemedy(err error, format string, args ...any) error {
-	e := Error{Err: err}
-	if known, is := errors.AsType[*Error](err); is {
-		e = *known
+// explain says why a run ended early. The layers below know neither the settings nor what the user can do.
+func (s *session) explain(err error) error {
+	if errors.Is(err, engine.ErrDrained) || errors.Is(err, context.Canceled) {
+		return interrupted(err)
 	}
-	e.Remedy = fmt.Sprintf(format, args...)
-	return &e
-}
-
-// A restated error says in the job's terms what it wraps.
-type restated struct {
-	text string
-	err  error
-}
-
-func (e *restated) Error() string { return e.text }
-
-func (e *restated) Unwrap() error { return e.err }
-
-// explain says why a run ended early.
-func (r *runner) explain(err error) error {
-	stopped := func(remedy, format string, args ...any) error {
-		return &Error{Kind: Stopped, Err: &restated{fmt.Sprintf(format, args...), err}, Remedy: remedy}
+	if e, is := errors.AsType[*engine.BudgetError](err); is {
+		const text = "stopped, because the next purchase could exceed the budget of %v: %s is spent, and it could cost %s"
+		const digits = 4
+		spent, next := humanize.FtoaWithDigits(e.Spent, digits), humanize.FtoaWithDigits(e.Next, digits)
+		return stoppedf(err, text, s.spec.Budget.Amount, spent, next).Hint("raise `budget`, or lower `max-tokens`")
 	}
-	if errors.Is(err, batch.ErrDrained) || errors.Is(err, context.Canceled) {
-		return &Error{Kind: Interrupted, Err: &restated{"interrupted", err}}
-	}
-	if e, is := errors.AsType[*batch.BudgetError](err); is {
-		return stopped("raise `budget`, or lower `max-tokens`",
-			"stopped, because the next purchase could exceed the budget of %v: %s is spent, and it could cost %s",
-			r.spec.Budget.Amount, Money(e.Spent), Money(e.Next))
-	}
-	if e, is := errors.AsType[*batch.SaveError](err); is {
-		text := fmt.Sprintf("cannot save to %s, and the answers of %d calls are lost: %v", r.dest.journal, e.Lost, e.Err)
+	if e, is := errors.AsType[*engine.SaveError](err); is {
+		const text = "cannot save to %s, and the answers of %d calls are lost: %v"
 		_, remedy := describeFault(e.Err)
-		return withRemedy(&restated{text, err}, "%s; the job then continues", remedy)
+		lost := problem.Restate(err, text, s.job.Path(), e.Lost, e.Err)
+		return &Error{Err: lost, Remedy: remedy + "; the job then continues"}
 	}
-	if e, is := errors.AsType[*batch.CanaryError](err); is {
-		remedy := r.remedy(e.Failure.Cause, e.Failure.Message, 0) + ", or set `keep-going` if only these rows are at fault"
-		return stopped(remedy, "stopped, because the first %d rows all failed: %v", e.Rows, e.Failure)
+	if e, is := errors.AsType[*engine.CanaryError](err); is {
+		return stoppedf(err, "stopped, because the first %d rows all failed: %v", e.Rows, e.Failure).
+			Hint("%s, or set `keep-going` if only these rows are at fault", s.remedy(e.Failure.Cause, e.Failure.Message, ""))
 	}
 	if e, is := errors.AsType[*AccountError](err); is {
-		return stopped(r.remedy(e.Cause, e.Message, r.targetIndex(e.Target)), "%v", e)
+		return stoppedf(err, "%v", e).Hint("%s", s.remedy(e.Cause, e.Message, e.Target))
 	}
 	if e, is := errors.AsType[*WaitError](err); is {
-		remedy := fmt.Sprintf("try later, or wait longer than `max-wait` %v", r.spec.MaxWait)
+		stopped := stoppedf(err, "%v", err).Hint("try later, or wait longer than `max-wait` %v", s.spec.MaxWait)
 		if e.Learned {
-			remedy += "; if the provider's limits have changed, 'sluice quota --reset' forgets what was learned"
+			stopped.Remedy += "; if the provider's limits have changed, 'sluice quota --reset' forgets what was learned"
 		}
-		return stopped(remedy, "%v", err)
+		return stopped
 	}
-	if _, is := errors.AsType[*PackError](err); is {
-		return stopped("a smaller `pack`, auto or none asks those rows again; `keep-going` accepts the difference",
-			"stopped, because %v", err)
-	}
-	if errors.Is(err, sluice.ErrNewerStore) {
-		return stopped("or share no quota, with `store` memory", "%v", err)
-	}
-	if _, is := errors.AsType[*send.UnreachableError](err); is {
-		return stopped(r.remedy(provider.CauseWrongPath, "", 0)+" and the network", "%v", err)
+	switch {
+	case errors.As(err, new(*PackError)):
+		return stoppedf(err, "stopped, because %v", err).
+			Hint("a smaller `pack`, auto or none asks those rows again; `keep-going` accepts the difference")
+	case errors.Is(err, sluice.ErrNewerStore):
+		return stoppedf(err, "%v", err).Hint("or share no quota, with `store` memory")
+	case errors.As(err, new(*send.UnreachableError)):
+		return stoppedf(err, "%v", err).Hint("%s and the network", s.remedy(provider.CauseWrongPath, "", ""))
 	}
 	return err
 }
 
-// remedy names the setting to change for a cause that holds for every row at a target.
-func (r *runner) remedy(cause, message string, target int) string {
-	kind, address, structure := r.task.Kind, "`base-url`", "`field`"
-	if r.spec.Schema != "" {
-		structure = "`schema`"
-	}
-	if kind == task.Custom {
-		address = "`url`"
-	}
-	switch cause {
-	case provider.CauseBadKey, provider.CauseForbidden:
-		return "check " + r.targets[target].keySource + " and what it is allowed to do"
-	case provider.CauseNoCredit, provider.CauseSpendCap, provider.CauseNoQuota:
-		return "check the account's credit and spending limit"
-	case provider.CauseWrongPath, provider.CauseBadReply, provider.CauseEmptyReply, provider.CauseConnection:
-		return "check " + address
-	case provider.CauseServerError:
-		return "try later, or look at the server's log or status page"
-	case provider.CauseTimeout:
-		return "try later if the provider is down, raise `timeout` if it is slow"
-	case buy.CauseUnreadable:
-		return "mend those files, or name their `encoding`"
-	case buy.CauseAttachment:
-		return "check `attach` and `attach-root`"
-	}
-	invalidAnswer := cause == provider.CauseInvalid || cause == provider.CauseInvalidOutput
-	switch {
-	case kind == task.Custom:
-		return "check `url`, `body` and `extract`"
-	case cause == provider.CauseUnknownModel && kind != task.Ready:
-		return "check `model`"
-	case cause == provider.CauseCutOff && r.spec.MaxTokens == 0:
-		return "ask for shorter answers in `prompt`, or raise `max-tokens` by hand"
-	case cause == provider.CauseCutOff:
-		return "raise `max-tokens`, or leave it out"
-	case cause == provider.CauseTooLong, cause == provider.CauseTooLarge:
-		return "cut long texts with `chunk`, lower `max-tokens` or shorten `prompt`"
-	case kind == task.Ready:
-		return "check the requests in the input"
-	case cause == provider.CauseRefused, cause == provider.CauseFiltered:
-		return "reword `prompt`"
-	case invalidAnswer && kind == task.Embedding:
-		return "check that `model` makes embeddings"
-	case invalidAnswer && r.task.Answers == nil:
-		return "try another `model` or `prompt`"
-	case invalidAnswer:
-		return "check that `model` supports " + structure + ", and that `prompt` asks for it"
-	}
-	// A provider that rejects a request names the field.
-	for _, clue := range [][2]string{
-		{"temperature", "`temperature`"}, {"schema", structure}, {"response_format", structure},
-		{"max_", "`max-tokens`"}, {"maxoutput", "`max-tokens`"}, {"system", "`system`"},
-	} {
-		if strings.Contains(strings.ToLower(message), clue[0]) {
-			return "change " + clue[1]
-		}
-	}
-	return "check `model` and `param`"
+// A remedy names the setting to change when every row fails for one of some causes.
+type remedy struct {
+	causes []string
+	// when and clue, if set, must hold too: the one of the job, and the other as a part of the provider's message.
+	when func(*session) bool
+	clue string
+	text string
 }
 
-// Money writes an amount with the digits that a person wants.
-func Money(amount float64) string {
-	if amount < 1 {
-		return fmt.Sprintf("%.4f", amount)
+func is(kind task.Kind) func(*session) bool {
+	return func(s *session) bool { return s.task.Kind == kind }
+}
+
+var (
+	wrongAddress = []string{
+		provider.CauseWrongPath, provider.CauseBadReply, provider.CauseEmptyReply, provider.CauseConnection,
 	}
-	return fmt.Sprintf("%.2f", amount)
+	invalidAnswer = []string{provider.CauseInvalid, provider.CauseInvalidOutput}
+)
+
+// remedies are in order, and the first that fits is given. One with no causes fits any.
+var remedies = []remedy{
+	{causes: []string{provider.CauseBadKey, provider.CauseForbidden}, text: "check {key} and what it is allowed to do"},
+	{
+		causes: []string{provider.CauseNoCredit, provider.CauseSpendCap, provider.CauseNoQuota},
+		text:   "check the account's credit and spending limit",
+	},
+	{causes: wrongAddress, when: is(task.Custom), text: "check `url`"},
+	{causes: wrongAddress, text: "check `base-url`"},
+	{causes: []string{provider.CauseServerError}, text: "try later, or look at the server's log or status page"},
+	{causes: []string{provider.CauseTimeout}, text: "try later if the provider is down, raise `timeout` if it is slow"},
+	{causes: []string{buy.CauseAttachment}, text: "check `attach` and `attach-root`"},
+	{causes: []string{buy.CauseUnreadable}, clue: "conversation", text: "check the column that `messages` names"},
+	{causes: []string{buy.CauseUnreadable}, text: "mend those files, or name their `encoding`"},
+	{when: is(task.Custom), text: "check `url`, `body` and `extract`"},
+	{
+		causes: []string{provider.CauseCutOff}, when: func(s *session) bool { return s.spec.MaxTokens == 0 },
+		text: "ask for shorter answers in `prompt`, or raise `max-tokens` by hand",
+	},
+	{causes: []string{provider.CauseCutOff}, text: "raise `max-tokens`, or leave it out"},
+	{
+		causes: []string{provider.CauseTooLong, provider.CauseTooLarge},
+		text:   "cut long texts with `chunk`, lower `max-tokens` or shorten `prompt`",
+	},
+	{when: is(task.Ready), text: "check the requests in the input"},
+	{causes: []string{provider.CauseUnknownModel}, text: "check `model`"},
+	{causes: []string{provider.CauseRefused, provider.CauseFiltered}, text: "reword `prompt`"},
+	{causes: invalidAnswer, when: is(task.Embedding), text: "check that `model` makes embeddings"},
+	{
+		causes: invalidAnswer, when: func(s *session) bool { return s.task.Answers == nil },
+		text: "try another `model` or `prompt`",
+	},
+	{causes: invalidAnswer, text: "check that `model` supports {fields}, and that `prompt` asks for it"},
+	{clue: "temperature", text: "change `temperature`"},
+	{clue: "schema", text: "change {fields}"},
+	{clue: "response_format", text: "change {fields}"},
+	{clue: "max_", text: "change `max-tokens`"},
+	{clue: "maxoutput", text: "change `max-tokens`"},
+	{clue: "system", text: "change `system`"},
+	{text: "check `model` and `param`"},
+}
+
+// remedy returns what to do about a cause that holds for every row at a target, which by default is the first.
+func (s *session) remedy(cause, message, targetName string) string {
+	i := slices.IndexFunc(remedies, func(r remedy) bool {
+		return (r.causes == nil || slices.Contains(r.causes, cause)) && (r.when == nil || r.when(s)) &&
+			strings.Contains(strings.ToLower(message), r.clue)
+	})
+	fields := "`field`"
+	if s.spec.Schema != "" {
+		fields = "`schema`"
+	}
+	named := max(slices.IndexFunc(s.targets, func(t target) bool { return t.Name == targetName }), 0)
+	return strings.NewReplacer("{key}", s.targets[named].keySource, "{fields}", fields).Replace(remedies[i].text)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/sluice/sluice/job/internal/task/schema"
 )
 
-// FileExt is the extension of a job file.
-const FileExt = ".toml"
+// IsFile reports whether a path is that of a job file, by its extension.
+func IsFile(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
 
 // ReadFile reads a job file. Its keys are the names of the settings, a list is an array, and each [[target]] table
 // is a [Target], which "fallback = true" makes a fallback. Paths are relative to the file.
@@ -115,7 +115,7 @@ func listOf(value any) []any {
 
 // setValue sets a setting to a TOML value. Paths start at folder.
 func setValue[T Spec | Target](of *T, name string, value any, folder string) error {
-	_, kind, _ := setting(of, name)
+	s, _, _ := findSetting(of, name)
 	var texts []string
 	for _, v := range listOf(value) {
 		var text string
@@ -129,7 +129,7 @@ func setValue[T Spec | Target](of *T, name string, value any, folder string) err
 		}
 		before, choices, after := schema.CutFile(text)
 		switch {
-		case kind == "path", name == "schema" && !isInlineSchema(text):
+		case s.has("path"), name == "schema" && !isInlineSchema(text):
 			text = relativeTo(folder, text)
 		case name == "field" && choices != "":
 			text = before + "@" + relativeTo(folder, choices) + after

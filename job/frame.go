@@ -3,7 +3,6 @@ package job
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -53,41 +52,38 @@ type Frame struct {
 //
 // Unless the Spec names a journal, each address, model and prompt has its own, and a budget is for one run.
 func NewFrame(spec Spec, columns []string, rows int, opts Options) (*Frame, error) {
-	if i := slices.IndexFunc(NotForFrames, spec.has); i >= 0 {
+	if i := slices.IndexFunc(NotForFrames, spec.Has); i >= 0 {
 		return nil, invalidf("`%s` is for files and tables, and a job on a frame reads and writes neither", NotForFrames[i])
 	}
 	spec.Input, spec.Out, spec.Format = standardStream, standardStream, string(table.JSONL)
-	r, err := newRunner(spec, opts, false)
+	s, err := newSession(spec, opts, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-	if err := r.chooseTask(&description{}); err != nil {
+	defer s.close()
+	if s.task, err = s.newTask(s.targets[0].identity()); err != nil {
 		return nil, err
 	}
-	if r.task.Kind == task.Ready {
+	if s.task.Kind == task.Ready {
 		return nil, invalidf("`prompt` is missing")
 	}
 	if spec.Journal == "" {
-		spec.Journal, spec.Budget.PerRun = r.frameJournal(), spec.Budget.Amount > 0
+		spec.Journal, spec.Budget.PerRun = s.frameJournal(), spec.Budget.Amount > 0
 	}
 	if len(columns) == 0 && rows == 0 { // An empty list of records cannot say what its columns are.
-		columns = r.task.Columns()
+		columns = s.task.Columns()
 	}
 	f := &Frame{Spec: spec, Position: "sluice_row", columns: columns, rows: rows}
 	for table.Match(columns, f.Position) >= 0 {
 		f.Position = "sluice_" + f.Position
 	}
-	return f, f.findColumns(r.task.Columns())
+	return f, f.findColumns(s.task.Columns())
 }
 
 // frameJournal names a journal after all that shapes the answers, and after the server that gives them.
-func (r *runner) frameJournal() string {
-	var address string
-	if first := r.targets[0]; first.Provider != nil {
-		address = r.secrets.RedactKnown(cmp.Or(first.BaseURL, first.Provider.BaseURL))
-	}
-	sum := sha256.Sum256([]byte(r.task.Settings() + strings.TrimRight(address, "/")))
+func (s *session) frameJournal() string {
+	address := s.secrets.RedactKnown(s.targets[0].address())
+	sum := sha256.Sum256([]byte(s.task.Settings() + strings.TrimRight(address, "/")))
 	return filepath.Join(frameFolder, fmt.Sprintf("%x%s", sum[:8], journalExt))
 }
 
@@ -119,7 +115,7 @@ func (f *Frame) MakeFolder() error {
 		err = os.WriteFile(filepath.Join(frameFolder, ".gitignore"), []byte("*\n"), 0o600)
 	}
 	if err != nil {
-		return withRemedy(invalid(err), "work in a folder that you can write to, or name a `journal`")
+		return invalidf("%w", err).Hint("work in a folder that you can write to, or name a `journal`")
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/postgres"
 )
 
@@ -19,44 +19,82 @@ func tableJournal(first, table string) string {
 	return strings.TrimSuffix(first, journalExt) + "." + url.PathEscape(table) + journalExt
 }
 
-// chooseJournal settles which journal is the job's, and makes its task.
+// chooseJournal returns the journal of a job that names none.
 //
-// Two jobs that write different tables of one database have a journal each. But the same question is the same
-// job, whatever its table is called, so that naming another table buys nothing again.
-func (r *runner) chooseJournal() error {
-	d := r.dest
-	if r.spec.Journal != "" {
-		d.journal = r.spec.Journal
-		return nil
-	}
-	own := tableJournal(d.journal, d.table)
-	if d.isFile() {
-		return nil
+// Jobs that write different tables of one database have a journal each, so that they can run side by side. But a
+// table for a question that one of those journals has asked about the same input is another result set in that one,
+// so that it buys nothing again.
+func (s *session) chooseJournal() string {
+	first := s.dest.journal
+	own := tableJournal(first, s.dest.table)
+	if s.dest.isFile() || s.spec.Journal != "" {
+		return first
 	}
 	if exists(own) {
-		d.journal = own
-		return nil
+		return own
 	}
-	first, err := batch.OpenReadOnly(d.journal)
-	if err != nil {
-		if errors.Is(err, os.ErrNotExist) && postgres.IsURL(d.out) && d.table != DefaultTable {
-			d.journal = own
+	defer func() { s.dest.journal = first }()
+	sameQuestion := ""
+	for _, path := range append([]string{first}, tableJournals(first)...) {
+		s.dest.journal = path
+		hasTable, hasQuestion := s.lookInto(path)
+		if hasTable {
+			return path
 		}
-		return nil // Any other fault is reported when the journal is opened.
+		if hasQuestion {
+			sameQuestion = cmp.Or(sameQuestion, path)
+		}
 	}
-	defer first.Close()
-	status, before, err := describe(first)
-	if err != nil || status.Description == "" || cmp.Or(before.Spec.Table, DefaultTable) == d.table {
-		return err
+	switch {
+	case sameQuestion != "":
+		return sameQuestion
+	case !exists(first) && (!postgres.IsURL(s.dest.out) || s.dest.table == DefaultTable):
+		return first
 	}
-	if err := r.chooseTask(&before); err != nil {
-		return err
+	return own
+}
+
+// tableJournals lists the journals that [tableJournal] has named.
+func tableJournals(first string) (paths []string) {
+	prefix := strings.TrimSuffix(filepath.Base(first), journalExt) + "."
+	entries, _ := os.ReadDir(filepath.Dir(first)) // A folder that cannot be read is reported when it is written.
+	for _, entry := range entries {
+		name := entry.Name()
+		if strings.HasPrefix(name, prefix) && strings.HasSuffix(name[len(prefix):], journalExt) {
+			paths = append(paths, filepath.Join(filepath.Dir(first), name))
+		}
 	}
-	sameQuestion := before.Settings == r.task.Settings() || before.Settings == r.task.Format1Settings()
-	if !sameQuestion || before.Source != r.inputName() || before.Spec.Query != r.spec.Query {
-		d.journal = own
+	return paths
+}
+
+// lookInto reports whether a journal has the session's result set, or else is free to take it and has its question.
+func (s *session) lookInto(path string) (hasTable, hasQuestion bool) {
+	journal, err := engine.OpenReadOnly(path)
+	if err != nil {
+		return exists(path), false // Opening it for the run reports the fault.
 	}
-	return nil
+	defer journal.Close()
+	if job, err := s.dest.findJob(journal); job != nil || err != nil {
+		return true, false
+	}
+	job, err := journal.LastJob()
+	if err != nil {
+		return false, false
+	}
+	status, last, err := describe(job)
+	if err != nil || status.Running || !sameInput(last.Source, s.inputName()) {
+		return false, false
+	}
+	q, err := s.chooseQuestion(journal, &last)
+	if err != nil {
+		return false, false
+	}
+	for _, settings := range append(q.formerSettings, q.filing.Settings) {
+		known, _ := journal.Knows(settings) // One that cannot be read is of no use.
+		hasQuestion = hasQuestion || known
+	}
+	// Another database with a table of the same name is the same job too.
+	return false, hasQuestion || cmp.Or(last.Spec.Table, DefaultTable) == s.dest.table
 }
 
 func exists(path string) bool {
@@ -64,33 +102,61 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func openJournal(path string) (*batch.Job, error) {
-	job, err := batch.Open(path)
+func openJournal(path string) (*engine.Journal, error) {
+	journal, err := engine.Open(path)
 	pathErr, _ := errors.AsType[*os.PathError](err)
 	switch {
-	case errors.Is(err, batch.ErrRunning):
-		return nil, withRemedy(invalid(err), "its status shows how far it is")
-	case errors.Is(err, batch.ErrNotJob):
-		return nil, withRemedy(invalid(err), "move it away, or choose another `out`")
+	case errors.Is(err, engine.ErrLocked):
+		return nil, invalidf("%w", err).Hint("its status shows how far it is")
+	case errors.Is(err, engine.ErrForeign):
+		return nil, invalidf("%w", err).Hint("move it away, or choose another `out`")
 	case pathErr != nil:
 		err = invalidf("cannot write %s: %w", path, pathErr.Err)
 	}
-	return job, explainStorage(err, path)
-}
-
-// useLargePages suits an empty journal to vectors, of which the usual page holds two and stays a quarter empty.
-// Other jobs keep the usual size, since each commit writes whole pages.
-func useLargePages(job *batch.Job) error {
-	_, err := job.DB().Exec(`PRAGMA journal_mode = DELETE; PRAGMA page_size = 65536; VACUUM; PRAGMA journal_mode = WAL`)
-	return err
+	return journal, explainStorage(err, path)
 }
 
 // Find returns the journal that a name stands for: a results file, a journal, a job file or, for a job with the
 // default destination or one that writes to PostgreSQL, the input.
 func Find(name string) (journal string, err error) {
-	if strings.EqualFold(filepath.Ext(name), FileExt) {
-		return findByFile(name)
+	journal, _, err = find(name)
+	return journal, err
+}
+
+// find also returns the destination that a job file names.
+func find(name string) (journal string, dest *destination, err error) {
+	if !IsFile(name) {
+		journal, err = findByPath(name)
+		return journal, nil, err
 	}
+	spec, err := ReadFile(name)
+	if err != nil {
+		return "", nil, err
+	}
+	s, err := newSession(spec, Options{}, false)
+	if err != nil {
+		return "", nil, err
+	}
+	s.close()
+	if !exists(s.dest.journal) {
+		return "", nil, invalidf("the job in %s has not been run", name)
+	}
+	return s.dest.journal, s.dest, nil
+}
+
+// jobIn returns the result set of a destination, if one is given, and otherwise that of the journal's last run.
+func jobIn(journal *engine.Journal, dest *destination) (*engine.Job, error) {
+	if dest == nil {
+		return journal.LastJob()
+	}
+	job, err := dest.findJob(journal)
+	if job == nil && err == nil {
+		err = invalidf("the job has not been run into %v", dest)
+	}
+	return job, err
+}
+
+func findByPath(name string) (string, error) {
 	candidates := []string{name + journalExt, defaultOut(name), postgresJournal(name), stdoutJournal(name)}
 	if filepath.Ext(name) == journalExt || isSQLite(name) {
 		candidates = []string{name}
@@ -98,8 +164,7 @@ func Find(name string) (journal string, err error) {
 		candidates = append(candidates, name) // A journal that the user placed can have any name.
 	}
 	// The only job on an input needs no table's name.
-	tables, _ := filepath.Glob(strings.TrimSuffix(postgresJournal(name), journalExt) + ".*" + journalExt)
-	if len(tables) == 1 {
+	if tables := tableJournals(postgresJournal(name)); len(tables) == 1 {
 		candidates = append(candidates, tables[0])
 	}
 	for _, path := range candidates {
@@ -110,26 +175,10 @@ func Find(name string) (journal string, err error) {
 	if strings.Contains(name, "://") {
 		return "", invalidf("name the job by its input file or its journal, not by a URL")
 	}
-	return "", withRemedy(invalidf("no job found for %s", name), "name the file that the run wrote, such as reviews.db")
+	return "", invalidf("no job found for %s", name).Hint("name the file that the run wrote, such as reviews.db")
 }
 
 func isJournal(path string) bool {
-	job, err := batch.OpenReadOnly(path)
+	job, err := engine.OpenReadOnly(path)
 	return err == nil && job.Close() == nil
-}
-
-func findByFile(path string) (string, error) {
-	spec, err := ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	r, err := newRunner(spec, Options{}, false)
-	if err != nil {
-		return "", err
-	}
-	r.close()
-	if !exists(r.dest.journal) {
-		return "", invalidf("the job in %s has not been run", path)
-	}
-	return r.dest.journal, nil
 }

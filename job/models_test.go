@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/provider"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/batch"
@@ -21,10 +23,8 @@ func (r *rig) moodAnswer(prompt string) string {
 }
 
 func TestEveryProviderIsAskedInItsOwnFormat(t *testing.T) {
-	for _, name := range job.Providers() {
-		if name == job.Demo {
-			continue
-		}
+	for _, p := range provider.All() {
+		name := p.Name
 		simulate(t, name, 3, config{}, func(r *rig) {
 			r.spec.Provider = name
 			summary := r.finish(0)

@@ -3,44 +3,51 @@ package job
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/buy/remote"
 )
 
-// A Job is a job that is open for reading, also while another process runs it. Its Results and DeadLetters are
-// those of the [batch.Job].
+// A Job is a job that is open for reading, also while another process runs it.
 type Job struct {
-	*batch.Job
 	// Path is that of its journal.
 	Path        string
+	job         *engine.Job
 	description description
 }
 
-// Open opens the job that a name stands for; see [Find].
+// Open opens the job that a name stands for; see [Find]. If its journal has several destinations, that is the one
+// of a job file, or else of the last run.
 func Open(name string) (*Job, error) {
-	path, err := Find(name)
+	path, dest, err := find(name)
 	if err != nil {
 		return nil, err
 	}
-	opened, err := batch.OpenReadOnly(path)
+	journal, err := engine.OpenReadOnly(path)
 	if err != nil {
 		return nil, invalid(err)
 	}
-	_, d, err := describe(opened)
-	if err != nil {
-		opened.Close()
-		return nil, err
+	j := &Job{Path: path}
+	j.job, err = jobIn(journal, dest)
+	if err == nil {
+		_, j.description, err = describe(j.job)
 	}
-	return &Job{Job: opened, Path: path, description: d}, nil
+	if err != nil {
+		return nil, errors.Join(err, journal.Close())
+	}
+	return j, nil
 }
+
+// Close closes the job's journal.
+func (j *Job) Close() error { return j.job.Close() }
 
 // A Status describes a job as its journal has it.
 type Status struct {
-	batch.Status
+	engine.Status
 	Input string `json:"input"`
 	// Models lists those of its last run.
 	Models []string `json:"models,omitzero"`
@@ -55,10 +62,10 @@ type Status struct {
 
 // Status reads the job's status.
 func (j *Job) Status() (s Status, err error) {
-	if s.Status, err = j.Job.Status(); err != nil {
+	if s.Status, err = j.job.Status(); err != nil {
 		return s, err
 	}
-	if s.Batches, err = remote.Describe(j.Job); err != nil {
+	if s.Batches, err = remote.Describe(j.job); err != nil {
 		return s, err
 	}
 	spec := &j.description.Spec
@@ -67,10 +74,10 @@ func (j *Job) Status() (s Status, err error) {
 			s.Models = append(s.Models, t.Model)
 		}
 	}
-	price := batch.Price{Input: *cmp.Or(spec.PriceIn, new(0.0)), Output: *cmp.Or(spec.PriceOut, new(0.0))}
-	s.Input, s.Spent, s.Priced = j.description.Source, s.Status.Spent(price), price != batch.Price{}
+	price := engine.Price{Input: *cmp.Or(spec.PriceIn, new(0.0)), Output: *cmp.Or(spec.PriceOut, new(0.0))}
+	s.Input, s.Spent, s.Priced = j.description.Source, s.Status.Spent(price), price != engine.Price{}
 
-	note, err := j.Note(waitNote)
+	note, err := j.job.Note(waitNote)
 	var wait Wait
 	if s.Running && json.Unmarshal([]byte(note), &wait) == nil {
 		wait.Hold.Wait = max(time.Until(wait.Until), 0)

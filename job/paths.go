@@ -30,7 +30,10 @@ func baseName(input string) string {
 	}
 	if !isPath(input) {
 		words := nameWords.FindAllString(input, -1)
-		return append([]string{"input"}, words...)[len(words)]
+		if len(words) == 0 {
+			return "input"
+		}
+		return words[len(words)-1]
 	}
 	dir, _, isFolder := folder.Split(input)
 	if !isFolder {
@@ -71,7 +74,7 @@ func sameFile(a, b string) bool {
 // relativeOut returns the path of the results as seen from the journal, so that the two can be moved together.
 // It is empty where the journal's name tells it.
 func (d *destination) relativeOut() string {
-	if d.out == strings.TrimSuffix(d.journal, journalExt) {
+	if filepath.Clean(d.out) == filepath.Clean(strings.TrimSuffix(d.journal, journalExt)) {
 		return ""
 	}
 	journal, _ := filepath.Abs(d.journal) // Without a working directory, the paths stay as they are.
@@ -102,3 +105,6 @@ func (d *destination) owns(path string) bool {
 	}
 	return filepath.Ext(path) == journalExt || isOwn(d.out) || isOwn(d.journal)
 }
+
+// sameInput reports whether two names stand for one input, however they are spelt.
+func sameInput(a, b string) bool { return filepath.Clean(a) == filepath.Clean(b) || sameFile(a, b) }

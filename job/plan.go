@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/buy"
 	"github.com/sluice/sluice/job/internal/data/source"
 	"github.com/sluice/sluice/job/internal/task"
@@ -30,10 +30,14 @@ type InputStats = source.Stats
 // A Prospect is what [Plan] finds.
 type Prospect struct {
 	// Job is the job as it would stand once the input is loaded.
-	Job batch.Status `json:"job"`
+	Job engine.Status `json:"job"`
 	// Input describes the input, and Repeat is how often each of its rows or chunks is asked.
 	Input  InputStats `json:"input"`
 	Repeat int        `json:"repeat,omitzero"`
+	// Blank counts, by column, the rows that are asked although they have nothing in it.
+	Blank map[string]int `json:"blank,omitzero"`
+	// Addresses says where each target's calls go.
+	Addresses []string `json:"addresses,omitzero"`
 	Forecast
 	// Packed is the forecast with [AutoPack], for a job that could be packed and is not.
 	Packed *Forecast `json:"packed,omitzero"`
@@ -52,11 +56,11 @@ type Prospect struct {
 // Plan says what [Run] would take. It reads the whole input, sends nothing, needs no key, and changes no job and
 // no quota.
 func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error) {
-	r, err := newRunner(spec, opts, false)
+	s, err := newSession(spec, opts, false)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer s.close()
 	dir, err := os.MkdirTemp("", "sluice-dry-run")
 	if err != nil {
 		return nil, err
@@ -64,70 +68,78 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 	defer os.RemoveAll(dir)
 	scratch := filepath.Join(dir, "job.db")
 	defer func() { err = explainStorage(err, scratch) }()
-	if r.job, err = openCopy(r.dest.journal, scratch); err != nil {
+	journal, err := openCopy(s.dest.journal, scratch)
+	if err != nil {
 		return nil, err
 	}
-	defer r.job.Close()
-	if err := r.load(ctx, true); err != nil {
+	defer journal.Close()
+	if err := s.enter(journal); err != nil {
+		return nil, err
+	}
+	if err := s.load(ctx, true); err != nil {
 		return nil, err
 	}
 
-	p := &Prospect{Input: r.description.Read, Repeat: r.spec.Repeat}
-	if p.Job, err = r.job.Status(); err != nil {
+	p := &Prospect{Input: s.description.Read, Repeat: s.spec.Repeat, Blank: s.description.Blank}
+	for _, t := range s.targets {
+		if t.Provider != nil {
+			p.Addresses = append(p.Addresses, t.Name+" at "+s.secrets.Redact(t.address()))
+		}
+	}
+	if p.Job, err = s.job.Status(); err != nil {
 		return nil, err
 	}
-	if p.Forecast, err = r.forecast(ctx, &p.Job, r.spec.Pack); err != nil {
+	if p.Forecast, err = s.forecast(ctx, &p.Job, s.spec.Pack); err != nil {
 		return nil, err
 	}
-	if r.task.Kind == task.Prompt && r.spec.Pack == 0 && len(r.spec.Attach) == 0 && p.Calls > 1 {
-		packed, err := r.forecast(ctx, &p.Job, AutoPack)
+	if s.spec.Prompt != "" && s.spec.Pack == 0 && s.spec.Messages == "" && len(s.spec.Attach) == 0 && p.Calls > 1 {
+		packed, err := s.forecast(ctx, &p.Job, AutoPack)
 		if err != nil {
 			return nil, err
 		}
 		p.Packed = &packed
 	}
-	if r.spec.BatchAPI {
-		p.BatchAPI, p.Batches = true, r.batches()
+	if s.spec.BatchAPI {
+		p.BatchAPI, p.Batches = true, s.batches()
 		discount(&p.Forecast)
 		discount(p.Packed)
 	}
-	if !r.spec.Budget.PerRun {
-		p.Spent = p.Job.Spent(r.batchPrice())
+	if !s.spec.Budget.PerRun {
+		p.Spent = p.Job.Spent(s.price())
 	}
-	p.Priced = slices.ContainsFunc(r.targets, func(t target) bool { return t.Price != buy.Price{} })
-	if r.task.Kind != task.Custom && !r.targets[0].simulated {
+	p.Priced = s.isPriced()
+	if s.task.Kind != task.Custom && !s.targets[0].simulated {
 		p.Unseen = unseen(p.Demands)
 	}
 	return p, nil
 }
 
 // openCopy opens a copy of a journal, if there is one, so that a dry run sees its answers and changes nothing.
-func openCopy(journal, path string) (*batch.Job, error) {
-	original, err := batch.OpenReadOnly(journal)
+func openCopy(journal, path string) (*engine.Journal, error) {
+	original, err := engine.OpenReadOnly(journal)
 	if err == nil {
-		_, err = original.DB().Exec(`VACUUM INTO ?`, path)
-		err = errors.Join(err, original.Close())
+		err = errors.Join(original.CopyTo(path), original.Close())
 	}
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, invalid(err)
 	}
-	return batch.Open(path)
+	return engine.Open(path)
 }
 
-func (r *runner) forecast(ctx context.Context, status *batch.Status, pack Pack) (Forecast, error) {
-	memory, err := r.job.Note(r.memoryNote())
+func (s *session) forecast(ctx context.Context, status *engine.Status, pack Pack) (Forecast, error) {
+	memory, err := s.job.Note(s.memoryNote())
 	if err != nil {
 		return Forecast{}, err
 	}
-	e, err := r.newExecutor(status, pack, memory, func() int { return status.Pending })
+	e, err := s.newExecutor(status, pack, memory, func() int { return status.Pending })
 	if err != nil {
 		return Forecast{}, err
 	}
-	opts := r.batchOptions()
-	opts.Shuffle, opts.Reopen, opts.MaxShared = false, e.Reopen, e.MaxShared()
-	for item, err := range r.job.Pending(opts) {
+	opts := s.selection()
+	opts.Shuffle, opts.Reopen = false, e.Reopen
+	for item, err := range s.job.Pending(opts) {
 		if err == nil {
-			err = r.readQuotas(ctx, e, item)
+			err = s.readQuotas(ctx, e, item)
 		}
 		if err != nil {
 			return Forecast{}, err
@@ -135,23 +147,23 @@ func (r *runner) forecast(ctx context.Context, status *batch.Status, pack Pack) 
 		break
 	}
 	meanOutput := status.OutputTokens / max(status.Answers, status.Answered-status.Duplicates, 1)
-	return e.Forecast(r.job.Pending(opts), meanOutput)
+	return e.Forecast(s.job.Pending(opts), meanOutput)
 }
 
 // readQuotas tells the executor what the store has learned about the accounts that an item would use. It
 // declares nothing to the store.
-func (r *runner) readQuotas(ctx context.Context, e *buy.Executor, item *batch.Item) error {
-	store, closeStore, err := r.openStore()
+func (s *session) readQuotas(ctx context.Context, e *buy.Executor, item *engine.Item) error {
+	store, closeStore, err := s.openStore()
 	if err != nil {
 		return err
 	}
 	defer closeStore() //nolint:errcheck // Nothing was spent.
-	for i := range r.targets {
-		account, known := e.Account(i, item, r.spec.Account)
+	for i := range s.targets {
+		account, known := e.Account(i, item, s.spec.Account)
 		if !known {
 			continue
 		}
-		limiter, err := sluice.New(sluice.Config{Store: store, Account: account, Adaptive: true, Logger: r.Logger})
+		limiter, err := sluice.New(sluice.Config{Store: store, Account: account, Adaptive: true, Logger: s.Logger})
 		if err != nil {
 			return err
 		}

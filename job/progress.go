@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/buy"
 )
 
@@ -30,7 +30,7 @@ type (
 
 // Progress describes a run at one moment.
 type Progress struct {
-	batch.Progress
+	engine.Progress
 	Targets []TargetStatus
 	// Wait is nil while some target takes calls.
 	Wait *Wait
@@ -65,11 +65,15 @@ func waitOf(targets []TargetStatus, now time.Time) (first *Wait) {
 // A Summary says how a run went.
 type Summary struct {
 	// Job covers all runs, and Run this one.
-	Job  batch.Status  `json:"job"`
-	Run  batch.Tally   `json:"run"`
+	Job  engine.Status `json:"job"`
+	Run  engine.Tally  `json:"run"`
 	Took time.Duration `json:"took_ns"`
 	// EarlierFailed is how many of the failed rows a job with a key has kept from earlier inputs.
 	EarlierFailed int `json:"earlier_failed,omitzero"`
+	// Unanswered counts the rows that earlier runs left waiting in a keyed table, and that this journal does not have.
+	Unanswered int `json:"unanswered_in_table,omitzero"`
+	// Overhead is set under Spec.Details.
+	Overhead *Overhead `json:"overhead,omitzero"`
 	// Spent is the cost of all runs. It means nothing unless Priced is set.
 	Spent   float64        `json:"spent"`
 	Priced  bool           `json:"priced"`
@@ -87,21 +91,33 @@ type Summary struct {
 	Withheld []string `json:"-"`
 }
 
-func (r *runner) completeSummary(s *Summary, written bool) {
-	s.Spent, s.Name, s.Withheld = s.Job.Spent(r.batchPrice()), r.dest.jobName(), r.description.Withheld
-	s.EarlierFailed = min(r.earlierFailed, s.Job.Failed)
-	for _, t := range r.targets {
-		s.Priced = s.Priced || t.Price != buy.Price{}
+func (p *purchase) completeSummary(s *Summary, written bool) (err error) {
+	s.Spent, s.Priced = s.Job.Spent(p.price()), p.isPriced()
+	s.Name, s.Withheld, s.Batches = p.dest.jobName(), p.description.Withheld, p.batches()
+	s.Columns = p.description.Describe()
+	if !p.isRetry {
+		s.EarlierFailed = s.Job.EarlierFailed
 	}
-	s.Batches, s.Columns = r.batches(), r.description.Describe()
 	if written {
-		s.Results = r.dest.String()
+		s.Results = p.dest.String()
 	}
+	if p.spec.Details {
+		s.Overhead = new(Overhead)
+		s.Overhead.Usage, s.Overhead.Cost, err = p.job.Overhead()
+	}
+	return err
+}
+
+// Overhead is what all runs have used that stands on no row: failed attempts, spot checks, lost calls, and answers
+// that were replaced or are no longer in the results.
+type Overhead struct {
+	Usage sluice.Usage `json:"usage"`
+	Cost  float64      `json:"cost"`
 }
 
 // A watcher reports on a run, to the caller and to the journal.
 type watcher struct {
-	*runner
+	*purchase
 	executor *buy.Executor
 	// toNote carries progress to the goroutine that writes notes, so that a locked journal holds up no report.
 	// The fields below are that goroutine's.
@@ -115,19 +131,19 @@ type watcher struct {
 }
 
 // watch reports on the run until stop is called.
-func (r *runner) watch(e *buy.Executor, before batch.Status) (stop func()) {
-	w := &watcher{runner: r, executor: e, toNote: make(chan Progress, 1), notes: map[string]string{}}
+func (p *purchase) watch(e *buy.Executor, before engine.Status) (stop func()) {
+	w := &watcher{purchase: p, executor: e, toNote: make(chan Progress, 1), notes: map[string]string{}}
 	w.note(waitNote, "")
-	if r.Progress != nil {
-		r.Progress(Progress{Progress: batch.Progress{Counts: before.Counts}})
+	if p.Progress != nil {
+		p.Progress(Progress{Progress: engine.Progress{Counts: before.Counts}})
 	}
 	quit, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
-		for p := range w.toNote {
-			w.takeNotes(p)
+		for progress := range w.toNote {
+			w.takeNotes(progress)
 		}
-		w.note(r.memoryNote(), e.Memory())
+		w.note(p.memoryNote(), e.Memory())
 	}()
 	go func() {
 		defer close(w.toNote)
@@ -192,14 +208,18 @@ func (w *watcher) note(name, value string) {
 	}
 }
 
-func (r *runner) progress(e *buy.Executor) (p Progress, running bool) {
-	p.Progress, running = r.job.Progress()
-	p.Targets, p.Trouble = e.Status(), r.troubleOf(p.Stall)
-	if batches := r.shownBatches.Load(); batches != nil {
-		p.Batches = *batches
+func (p *purchase) progress(e *buy.Executor) (progress Progress, running bool) {
+	progress.Progress, running = p.job.Progress()
+	progress.Targets = e.Status()
+	if progress.Stall != nil {
+		progress.Trouble.Journal = p.job.Path()
+		progress.Trouble.Cause, progress.Trouble.Remedy = describeFault(progress.Stall.Err)
 	}
-	p.Wait = waitOf(p.Targets, time.Now())
-	return p, running
+	if batches := p.shownBatches.Load(); batches != nil {
+		progress.Batches = *batches
+	}
+	progress.Wait = waitOf(progress.Targets, time.Now())
+	return progress, running
 }
 
 // differsFrom reports whether a wait that was noted is no longer what a reader should be told.

@@ -1,173 +1,284 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"maps"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/job/internal/data/postgres"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/job/internal/sink"
 )
 
-// CausePacked is the cause by which [Retry] selects the rows that were answered in a pack.
-const CausePacked = "packed"
+// These select rows that have an answer, where [Retry] otherwise takes the cause of a failure.
+const (
+	// CausePacked selects the rows that were answered in a pack, and asks them alone.
+	CausePacked = "packed"
+	// CauseOutdated selects the rows that a job with a key has kept from earlier settings.
+	CauseOutdated = "outdated"
+	// EveryRow selects all rows, whatever their state.
+	EveryRow = "all"
+)
 
 // Retry gives a job's failed rows a new set of attempts, and updates its results. It leaves pending rows to [Run].
-// With a cause it takes only the rows that failed for that. [CausePacked] asks packed rows again, alone.
+// With a cause it takes only the rows that failed for that.
 //
 // It uses the Spec of the job's last run, or of its job file if name is one. Change, if set, may alter that, though
-// not what shapes the answers, and must supply the settings that were not recorded because they may hold a secret.
-// If it sets Targets that the job did not have, the rows go only to those.
+// not what the job is, and must supply the settings that were not recorded because they may hold a secret. If it sets
+// Targets that the job did not have, the rows go only to those.
 //
 // The summary is nil if there was no row to retry, or the job did not get as far as its calls.
-func Retry(ctx context.Context, name, cause string, change func(*Spec) error, opts Options) (s *Summary, err error) {
-	job, path, err := openNamed(name)
+func Retry(ctx context.Context, name, cause string, change func(*Spec) error, opts Options) (_ *Summary, err error) {
+	last, err := reopen(name)
 	if err != nil {
 		return nil, err
 	}
-	defer closeNamed(job, &err)
-	status, d, err := describe(job)
-	if err != nil {
-		return nil, err
-	}
-	var causes []string
-	if cause != CausePacked {
-		if causes, err = Causes(status.Causes, cause); err != nil || len(causes) == 0 {
+	defer func() { err = closeJournal(last.job.Journal, err) }()
+	switch cause {
+	case EveryRow:
+	case CausePacked:
+		if last.Embedding {
+			return nil, invalidf("embeddings are the same alone as in a call of many, so none needs asking again")
+		}
+	case CauseOutdated:
+		if last.Key == "" {
+			return nil, nil
+		}
+	default:
+		if err := checkCause(last.status.Causes, cause); err != nil || last.status.Failed == 0 {
 			return nil, err
 		}
 	}
-	spec, elsewhere, err := retrySpec(name, path, &d, change)
-	if err != nil {
-		return nil, err
-	}
-	if cause == CausePacked {
-		if d.Embedding {
-			return nil, invalidf("embeddings are the same alone as in a call of many, so none needs asking again")
+	s, err := last.resume(ctx, opts, func(spec *Spec) error {
+		if cause == CausePacked {
+			defer func() { spec.Pack = 0 }()
 		}
-		spec.Pack = 0
-	}
-
-	r, err := newRunnerWithTargets(spec, opts, true)
+		if change == nil {
+			return nil
+		}
+		return change(spec)
+	})
 	if err != nil {
 		return nil, err
 	}
-	r.job = job
-	defer r.close()
-	if err := r.prepareRetry(ctx, path, d, elsewhere); err != nil {
+	defer s.close()
+	selection, err := s.selectAgain(ctx, cause)
+	if err == nil {
+		err = s.openSink(ctx)
+	}
+	if err != nil || selection == nil {
 		return nil, err
 	}
-	options := r.batchOptions()
-	options.OnlyRetry = true
-	options.Retry = func(cause string) bool { return slices.Contains(causes, cause) }
-	if cause == CausePacked {
-		options.MaxShared = 1
-	}
-	return r.send(ctx, options)
+	return (&purchase{session: s, isRetry: true}).run(ctx, *selection)
 }
 
-// openNamed opens for writing the journal that a name stands for, as in [Find].
-func openNamed(name string) (job *batch.Job, path string, err error) {
-	path, err = Find(name)
+// checkCause refuses a cause that no row has, unless it is empty or no row has failed at all.
+func checkCause(counts map[string]int, cause string) error {
+	if cause == "" || len(counts) == 0 || counts[cause] > 0 {
+		return nil
+	}
+	return invalidf("no row failed for the cause %q", cause).
+		Hint("the causes are %s", strings.Join(slices.Sorted(maps.Keys(counts)), ", "))
+}
+
+// selectAgain readies the rows of a retry, and returns nil if there are none.
+func (s *session) selectAgain(ctx context.Context, cause string) (*engine.Selection, error) {
+	selection := s.selection()
+	var selects func(*engine.Result) bool
+	switch cause {
+	case EveryRow:
+		selects = func(r *engine.Result) bool { return r.State != engine.Skipped }
+	case CausePacked:
+		selects = func(r *engine.Result) bool { return r.Shared > 1 }
+	case CauseOutdated:
+		selects = func(r *engine.Result) bool { return r.State == engine.Answered && r.Settings != s.filing.Settings }
+	default:
+		selection.SkipPending, selection.SkipMarked = true, true
+		selection.Reopen = func(failedFor, _ string, _ int) bool { return cause == "" || failedFor == cause }
+		return &selection, nil
+	}
+	selection.Reopen = func(string, string, int) bool { return cause == EveryRow || s.spec.Key != "" }
+	selection.SkipPending = cause == CausePacked && s.spec.Key == ""
+	if s.spec.Key != "" {
+		rows, err := s.reload(ctx, selects)
+		if err != nil || rows == 0 {
+			return nil, err
+		}
+		selection.Sample = rows
+	}
+	switch cause {
+	case EveryRow:
+		return &selection, s.job.Mark(0)
+	case CausePacked:
+		return &selection, s.job.Mark(1)
+	}
+	return &selection, nil
+}
+
+// reload makes some of a keyed job's rows the input of a load, so that they have the present settings.
+func (s *session) reload(ctx context.Context, selects func(*engine.Result) bool) (rows int, err error) {
+	keying, _, err := s.keying(ctx)
 	if err != nil {
-		return nil, "", err
+		return 0, err
 	}
-	job, err = openJournal(path)
-	return job, path, err
+	in := s.engineInput(func(yield func(engine.Row, error) bool) {
+		for result, err := range s.job.Results() {
+			if err == nil && !selects(&result) {
+				continue
+			}
+			var row engine.Row
+			if err == nil {
+				row, err = keying.Reread(result.Data)
+			}
+			row.Line = result.Line
+			rows++
+			if !yield(row, err) {
+				return
+			}
+		}
+	})
+	in.Keyed = keying
+	// A load without rows comes first, so that rows from an earlier format get their settings.
+	none := in
+	none.Rows = func(func(engine.Row, error) bool) {}
+	if err := s.job.Load(none); err != nil {
+		return 0, err
+	}
+	err = s.job.Load(in)
+	return rows, err
 }
 
-// closeNamed closes what [openNamed] opened, and updates the error of the function that defers it.
-func closeNamed(job *batch.Job, err *error) {
-	r := runner{job: job}
-	*err = r.closeJournal(*err)
+// A lastRun is a job that is open for writing, as its last run left it.
+type lastRun struct {
+	name   string
+	job    *engine.Job
+	status engine.Status
+	description
 }
 
-// Causes returns the causes in counts, the commonest first, or only the one that is asked for.
-func Causes(counts map[string]int, only string) ([]string, error) {
-	causes := slices.Sorted(maps.Keys(counts))
-	slices.SortStableFunc(causes, func(a, b string) int { return counts[b] - counts[a] })
-	switch {
-	case only == "" || len(causes) == 0:
-		return causes, nil
-	case counts[only] == 0:
-		return nil, withRemedy(invalidf("no row failed for the cause %q", only),
-			"the causes are %s", strings.Join(causes, ", "))
+// reopen opens the job that a name stands for, as in [Find].
+func reopen(name string) (*lastRun, error) {
+	path, dest, err := find(name)
+	if err != nil {
+		return nil, err
 	}
-	return []string{only}, nil
+	journal, err := openJournal(path)
+	if err != nil {
+		return nil, err
+	}
+	last := &lastRun{name: name}
+	last.job, err = jobIn(journal, dest)
+	if err == nil {
+		last.status, last.description, err = describe(last.job)
+	}
+	if err != nil {
+		return nil, closeJournal(journal, err)
+	}
+	return last, nil
 }
 
-// retrySpec returns the Spec for a retry, and whether it names new targets for the rows.
-func retrySpec(name, journal string, d *description, change func(*Spec) error) (spec Spec, elsewhere bool, err error) {
-	spec = d.Spec
-	spec.Input = d.Source
-	toServer := slices.Contains(d.Withheld, "out") || postgres.IsURL(spec.Out) || strings.HasPrefix(spec.Out, "{{")
-	if !toServer {
-		spec.Out = outBeside(journal, spec.Out)
+// spec returns the Spec for going on with the job, and whether it names new targets for the rows.
+func (l *lastRun) spec(change func(*Spec) error) (spec Spec, elsewhere bool, err error) {
+	spec = l.Spec
+	spec.Input = l.Source
+	if !l.wroteToServer() {
+		spec.Out = outBeside(l.job.Path(), spec.Out)
 	}
-	if strings.EqualFold(filepath.Ext(name), FileExt) {
-		if spec, err = ReadFile(name); err != nil {
+	if IsFile(l.name) {
+		if spec, err = ReadFile(l.name); err != nil {
 			return spec, false, err
 		}
+		spec.Sample, spec.Random = 0, false
 	}
 	before := spec
-	if change != nil {
-		if err := change(&spec); err != nil {
-			return spec, false, err
+	if err := change(&spec); err != nil {
+		return spec, false, err
+	}
+	for _, setting := range Settings() {
+		isSame := reflect.DeepEqual(setting.in(&spec).Interface(), setting.in(&before).Interface())
+		if setting.has("input") && !isSame && setting.Name != "table" {
+			return spec, false, invalidf("a retry cannot be given `%s`", setting.Name).Hint("run the job with it instead")
 		}
 	}
-	if spec.Out != before.Out && (!toServer || !strings.Contains(spec.Out, ":")) {
-		return spec, false, withRemedy(invalidf("a retry updates the job's own results"), "an export writes them elsewhere")
-	}
-	if missing := slices.DeleteFunc(slices.Clone(d.Withheld), spec.has); len(missing) > 0 {
+	if missing := slices.DeleteFunc(slices.Clone(l.Withheld), spec.Has); len(missing) > 0 {
 		return spec, false, invalidf("give `%s` again: what may hold a secret is not recorded",
 			strings.Join(missing, "` and `"))
 	}
-	spec.Sample, spec.Random = 0, false
-	elsewhere = !reflect.DeepEqual(spec.Targets, before.Targets) && !slices.Contains(d.Withheld, "target")
-	if elsewhere {
-		spec.Provider, spec.Model, spec.BaseURL, spec.KeyEnv, spec.Headers = "", "", "", "", nil
+	elsewhere = !reflect.DeepEqual(spec.Targets, before.Targets) && !slices.Contains(l.Withheld, "target")
+	if !elsewhere {
+		return spec, false, nil
 	}
-	return spec, elsewhere, nil
+	spec.Provider, spec.Model, spec.BaseURL, spec.KeyEnv, spec.Headers = "", "", "", "", nil
+	hasOwnPrices := spec.PriceIn != before.PriceIn && spec.PriceOut != before.PriceOut || spec.Targets[0].PriceIn != nil
+	if spec.Budget.Amount > 0 && !hasOwnPrices {
+		return spec, false, invalidf("`budget` needs the prices of each model, and the job has none for this `target`").
+			Hint("give its `price-in` and `price-out` too")
+	}
+	if spec.PriceIn != before.PriceIn && spec.PriceCached == before.PriceCached {
+		spec.PriceCached = nil // It was another model's.
+	}
+	return spec, true, nil
 }
 
-// prepareRetry checks that the Spec asks what the job does, and readies the destination.
-func (r *runner) prepareRetry(ctx context.Context, journal string, d description, elsewhere bool) (err error) {
-	r.attachFrom = d.AttachFrom
-	if err := r.openAttachments(); err != nil {
+// resume returns a session that asks what the job does, and has claimed its destination.
+func (l *lastRun) resume(ctx context.Context, opts Options, change func(*Spec) error) (_ *session, err error) {
+	spec, elsewhere, err := l.spec(change)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{job: l.job, before: l.description, description: l.description}
+	if s.setup, err = resolve(spec, opts, true); err != nil {
+		return nil, err
+	}
+	if s.dest, err = s.newDestination(); err != nil {
+		return nil, err
+	}
+	s.dest.journal = l.job.Path()
+	if err := s.resume(ctx, elsewhere); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) resume(ctx context.Context, elsewhere bool) error {
+	journal := s.job.Journal
+	own, err := s.dest.findJob(journal)
+	if err != nil {
 		return err
 	}
+	if own == nil || *own != *s.job {
+		return invalidf("a retry updates the job's own results").Hint("an export writes them elsewhere")
+	}
+	if err := s.openAttachments(s.before.AttachFrom); err != nil {
+		return err
+	}
+	last := s.before.filing()
 	if elsewhere {
-		err = r.newTask(d.identity())
+		s.question, err = s.newQuestion(journal, last.Identity, last.Targets)
 	} else {
-		err = r.chooseTask(&d)
+		s.question, err = s.chooseQuestion(journal, &s.before)
 	}
 	if err != nil {
 		return err
 	}
-	if r.task.Settings() != d.Settings && r.task.Format1Settings() != d.Settings {
-		return withRemedy(invalidf("a retry cannot change what shapes the answers"),
-			"run the job with the new settings and `redo`")
+	if !s.hasSettings(s.before.Settings) {
+		return invalidf("a retry cannot change what shapes the answers").Hint("run the job with the new settings and `redo`")
 	}
-	if (elsewhere || len(r.targets) > 1) && !d.Model {
-		d.Model = true
-		if err := r.job.SetDescription(d.encode()); err != nil {
-			return err
-		}
-	}
-	r.description = d
-	if r.dest, err = r.newDestination(); err != nil {
+	if err := s.dest.check(ctx, s.job, s.before.Layout); err != nil {
 		return err
 	}
-	r.dest.journal = journal
-	return r.dest.ready(ctx, r.job, d.Layout)
-}
-
-// identity is what the job's answers are filed under. Format 1 had only one target.
-func (d *description) identity() identity {
-	if d.Identity != (identity{}) {
-		return d.Identity
+	var held *sink.Holdings
+	if held, err = s.dest.sink.Holdings(ctx, s.job, s.before.Layout); err != nil {
+		return s.dest.unusable(err)
 	}
-	return identity{strings.ToLower(d.Spec.Provider), d.Spec.Model}
+	if held != nil && held.IsAhead {
+		return invalidf("%v was last written from another journal, and may have newer rows than this one", s.dest).
+			Hint("run the job first")
+	}
+	s.filing.Mixed = s.filing.Mixed || elsewhere || last.Mixed
+	s.description.Model = s.description.Model || s.filing.Mixed
+	return cmp.Or(s.job.SetDescription(s.description.encode()), s.record(journal))
 }

@@ -57,7 +57,7 @@ func simulate(t *testing.T, name string, rows int, c config, test func(*rig)) {
 			r.sim, target = r.provider("m", c)
 			r.spec = job.Spec{
 				Input: r.path("in.csv"), Prompt: "{{text}}", Store: "memory",
-				Provider: target.Provider, Model: target.Model, BaseURL: target.BaseURL,
+				Provider: target.Provider, Model: target.Model, BaseURL: target.BaseURL, KeyEnv: target.KeyEnv,
 			}
 			r.setRows(numbered(rows))
 			test(r)
@@ -77,7 +77,7 @@ func (r *rig) provider(model string, c config) (*sluicetest.Provider, job.Target
 	}
 	sim, host := sluicetest.New(c), model+".test"
 	r.hosts[host] = sim
-	return sim, job.Target{Provider: name, Model: model, BaseURL: "http://" + host}
+	return sim, job.Target{Provider: name, Model: model, BaseURL: "http://" + host, KeyEnv: "TEST_API_KEY"}
 }
 
 func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -185,7 +185,7 @@ func stop[E error](r *rig) (*job.Summary, E) {
 	return summary, cause
 }
 
-func (r *rig) results() (results []batch.Result) {
+func (r *rig) results() (results []job.Result) {
 	r.Helper()
 	j, err := job.Open(cmp.Or(r.spec.Out, r.path("in.db")))
 	r.check(err)

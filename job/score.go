@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/score"
 )
@@ -123,8 +123,8 @@ func (c *comparison) complete(s *Score, first, second *Job) error {
 		jobs = append(jobs, second)
 		s.Agreement = new(c.agreement.Result(shownConfusions))
 		if s.Agreement.Rows == 0 {
-			return withRemedy(invalidf("the two jobs have answered no row in common"),
-				"run both on the same input, with the same `sample` and `random`")
+			return invalidf("the two jobs have answered no row in common").
+				Hint("run both on the same input, with the same `sample` and `random`")
 		}
 	}
 	for i, job := range jobs {
@@ -166,7 +166,7 @@ func (j *Job) answerColumn(name string) (int, error) {
 	all := layout.Names()
 	names, columns := []string{"output"}, []int{len(layout.Input)}
 	for i, f := range layout.Fields {
-		names, columns = append(names, f.Name), append(columns, len(all)-len(layout.Fields)+i)
+		names, columns = append(names, f.Name), append(columns, layout.FieldColumn(i))
 	}
 	if name == "" && len(layout.Fields) <= 1 {
 		return columns[len(columns)-1], nil
@@ -189,11 +189,11 @@ func (j *Job) answerColumn(name string) (int, error) {
 // eachAnswer calls use with the cells of each answered row.
 func (j *Job) eachAnswer(use func([]table.Cell)) error {
 	var cells []table.Cell
-	for r, err := range j.Results() {
+	for r, err := range j.job.Results() {
 		if err != nil {
 			return err
 		}
-		if r.State != batch.Answered {
+		if r.State != engine.Answered {
 			continue
 		}
 		cells, err = j.description.Cells(cells, r)

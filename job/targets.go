@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -16,22 +15,12 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/buy"
 	"github.com/sluice/sluice/job/internal/task"
-	"github.com/sluice/sluice/job/internal/task/schema"
 )
-
-// Providers returns the names that a provider can have.
-func Providers() (names []string) {
-	for _, p := range provider.All() {
-		names = append(names, p.Name)
-	}
-	return append(names, Demo)
-}
 
 // A target is a [Target] whose provider, address and key have been looked up.
 type target struct {
 	buy.Target
 	simulated bool
-	priced    bool
 	// keySource says where the user puts the key.
 	keySource string
 }
@@ -44,52 +33,90 @@ func (s *Spec) first() Target {
 	}
 }
 
-// resolveTargets looks up the job's targets. A dry run needs no keys.
-func (r *runner) resolveTargets(needKeys bool) error {
-	s := &r.spec
-	header, err := r.parseHeaders()
+// resolveTargets looks up the job's targets.
+func (s *setup) resolveTargets(needKeys bool) error {
+	spec := &s.spec
+	header, err := s.parseHeaders()
 	if err != nil {
 		return err
 	}
-	if s.URL != "" {
+	if spec.URL != "" {
 		t := target{keySource: "the key in `header` or `url`"}
-		t.Header, t.Limits = header, s.Limits
-		t.Header["Content-Type"] = append(t.Header["Content-Type"], "application/json")[:1]
-		r.targets = []target{t}
-		return r.price(&r.targets[0], s.first())
+		if header.Get("Content-Type") == "" {
+			header.Set("Content-Type", "application/json")
+		}
+		t.Header, t.Limits = header, spec.Limits
+		s.targets = []target{t}
+		return s.setPrice(&s.targets[0], spec.first())
 	}
-
+	all := slices.Concat(spec.Targets, spec.Fallbacks)
 	// An address from a variable is recorded, so that a retry goes to the same one.
-	addressGiven := s.BaseURL != ""
-	if p, known := provider.Lookup(s.Provider); known && !addressGiven {
-		s.BaseURL = r.getenv(p.BaseURLVar)
+	if p, known := provider.Lookup(spec.Provider); known && spec.BaseURL == "" {
+		spec.BaseURL = s.Getenv(p.BaseURLVar)
+	} else if err := s.checkAddresses(all); err != nil {
+		return err
 	}
-	all := slices.Concat(s.Targets, s.Fallbacks)
-	if s.Provider != "" || s.Model != "" || len(s.Targets) == 0 {
-		all = slices.Insert(all, 0, s.first())
+	if spec.Provider != "" || spec.Model != "" || len(spec.Targets) == 0 {
+		all = slices.Insert(all, 0, spec.first())
 	}
 	for i, given := range all {
-		t, err := r.resolve(given, header, needKeys)
+		t, err := s.resolveTarget(given, header, needKeys)
 		if err != nil {
 			return err
 		}
-		t.Fallback = i >= len(all)-len(s.Fallbacks)
-		if err := r.name(&t); err != nil {
+		t.Fallback = i >= len(all)-len(spec.Fallbacks)
+		if err := cmp.Or(s.setPrice(&t, given), s.setName(&t), s.setParams(&t)); err != nil {
 			return err
 		}
-		r.targets, header = append(r.targets, t), nil
+		s.targets, header = append(s.targets, t), nil
 	}
-	if slices.ContainsFunc(r.targets, func(t target) bool { return t.simulated != r.targets[0].simulated }) {
+	if slices.ContainsFunc(s.targets, func(t target) bool { return t.simulated != s.targets[0].simulated }) {
 		return invalidf("the demo provider cannot share a job with a real one, since its answers are made up")
 	}
 	return nil
 }
 
-func (r *runner) parseHeaders() (http.Header, error) {
+// checkAddresses refuses a target that could mean either the job's own server or the provider's.
+func (s *setup) checkAddresses(others []Target) error {
+	p, known := provider.Lookup(s.spec.Provider)
+	if !known || s.spec.BaseURL == s.Getenv(p.BaseURLVar) {
+		return nil
+	}
+	if address, err := url.Parse(s.spec.BaseURL); err == nil && p.Owns(address.Host) {
+		return nil
+	}
+	for _, t := range others {
+		if t.BaseURL == "" && strings.EqualFold(t.Provider, p.Name) {
+			return invalidf("the target %s/%s could mean the server at `base-url` or that of %[1]s", p.Name, t.Model).
+				Hint("give its address, as in %s/%s=URL", p.Name, t.Model)
+		}
+	}
+	return nil
+}
+
+// setParams gives a target the further request fields. Those that hold a secret go only to the first, as headers do.
+func (s *setup) setParams(t *target) error {
+	given := s.spec.Params
+	if len(s.targets) > 0 {
+		given = slices.DeleteFunc(slices.Clone(given), func(param string) bool {
+			return task.Unmarked(param) != param || writesOutSecret("param", param)
+		})
+	}
+	params, err := parseParams(given)
+	if err != nil {
+		return err
+	}
+	s.secrets.GuessJSON(string(params))
+	extra, err := s.secrets.Expand(string(params), task.EscapeJSON)
+	t.Extra = []byte(extra)
+	return invalid(err)
+}
+
+func (s *setup) parseHeaders() (http.Header, error) {
 	header := http.Header{}
-	for _, line := range r.spec.Headers {
+	for _, line := range s.spec.Headers {
 		name, written, ok := strings.Cut(line, ":")
-		value, err := r.secrets.Expand(strings.TrimSpace(written), nil)
+		value, err := s.secrets.Expand(strings.TrimSpace(written), nil)
 		if err != nil {
 			return nil, invalid(err)
 		}
@@ -102,136 +129,87 @@ func (r *runner) parseHeaders() (http.Header, error) {
 		case "Accept-Encoding":
 			header.Del(name) // The transport asks for what it can undo.
 		default:
-			r.secrets.AddHeader(name, value)
+			s.secrets.AddHeader(name, value)
 		}
 	}
 	return header, nil
 }
 
-func (r *runner) resolve(given Target, header http.Header, needKey bool) (t target, err error) {
-	t.Model, t.Limits = given.Model, r.spec.Limits
+func (s *setup) resolveTarget(given Target, header http.Header, needKey bool) (t target, err error) {
+	t.Model, t.Limits = given.Model, s.spec.Limits
 	t.simulated = strings.EqualFold(given.Provider, Demo)
 	if t.simulated {
 		given.Provider, given.BaseURL = "openai", demo.BaseURL
-		if r.spec.Prompt != "" || r.spec.Embed != "" {
+		if s.spec.asksModel() {
 			t.Model = cmp.Or(t.Model, Demo)
 		}
 	}
 	var known bool
 	t.Provider, known = provider.Lookup(given.Provider)
+	const choices = "choose from %s; another OpenAI-compatible server is openai with `base-url`"
 	switch {
 	case given.Provider == "":
-		err = invalidf("`provider` is missing")
+		return t, invalidf("`provider` is missing").Hint(choices, providerNames())
 	case !known:
-		err = invalidf("unknown provider %q", given.Provider)
-	case t.Model == "" && (r.spec.Prompt != "" || r.spec.Embed != ""):
+		return t, invalidf("unknown provider %q", given.Provider).Hint(choices, providerNames())
+	case t.Model == "" && s.spec.asksModel():
 		return t, invalidf("`model` is missing")
 	}
-	if err != nil {
-		return t, withRemedy(err, "choose from %s; another OpenAI-compatible server is openai with `base-url`",
-			strings.Join(Providers(), ", "))
-	}
-	if len(given.Limits) > 0 {
+	for _, limit := range given.Limits {
 		// Another target may be on the same account, and is not to be counted against these.
-		t.Limits = slices.Clone(given.Limits)
-		for i := range t.Limits {
-			t.Limits[i].Model = cmp.Or(t.Limits[i].Model, t.Model)
-		}
+		limit.Model = cmp.Or(limit.Model, t.Model)
+		t.Limits = append(slices.Clip(t.Limits), limit)
 	}
 
-	address := cmp.Or(given.BaseURL, r.getenv(t.Provider.BaseURLVar))
-	r.secrets.GuessURL(address)
-	if t.BaseURL, err = r.secrets.Expand(address, nil); err != nil {
+	address := cmp.Or(given.BaseURL, s.Getenv(t.Provider.BaseURLVar))
+	s.secrets.GuessURL(address)
+	if t.BaseURL, err = s.secrets.Expand(address, nil); err != nil {
 		return t, invalid(err)
 	}
 	var key string
 	if !t.simulated {
-		if key, err = r.findKey(&t, given.KeyEnv, needKey, len(header) > 0); err != nil {
+		if key, err = s.findKey(&t, given.KeyEnv, needKey, len(header) > 0); err != nil {
 			return t, err
 		}
 	}
-	r.secrets.AddKey(key)
+	s.secrets.AddKey(key)
 	t.Header = t.Provider.Header(key)
 	maps.Copy(t.Header, header)
-	return t, r.price(&t, given)
+	return t, nil
 }
 
-// findKey returns the key for a target. A provider's own key is not sent to another company's server unasked.
-func (r *runner) findKey(t *target, keyEnv string, needed, hasHeaders bool) (key string, err error) {
-	p := t.Provider
-	variables := p.KeyVars
-	if keyEnv != "" {
-		variables = []string{keyEnv}
-	}
-	t.keySource = cmp.Or(strings.Join(variables, " or "), "`key-env`")
-	address, parseErr := url.Parse(cmp.Or(t.BaseURL, p.BaseURL))
-	if parseErr != nil || address.Host == "" {
-		return "", nil // The codec completes the address of a local server, or says what is wrong with it.
-	}
-	local := p.Local && !p.Owns(address.Host) || isLocal(address.Hostname())
-	// The SDKs pair the key with the address in their own variable, and a path with a token is Sluice's proxy.
-	trusted := local || p.Owns(address.Host) || t.BaseURL == r.getenv(p.BaseURLVar) ||
-		strings.HasPrefix(address.Path, "/token/")
-	if keyEnv == "" && !trusted {
-		if !needed || hasHeaders {
-			return "", nil
-		}
-		return "", withRemedy(invalidf("%s is not an address of %s, so it does not get %s unasked",
-			r.secrets.RedactKnown(address.Host), p.Name, t.keySource),
-			"name the variable that holds this server's key with `key-env`")
-	}
-	for _, name := range variables {
-		key = cmp.Or(key, strings.TrimSpace(r.getenv(name)))
-	}
-	switch {
-	case !httpguts.ValidHeaderFieldValue(key):
-		return "", invalidf("%s holds a line break or a control character", t.keySource)
-	case key != "" || !needed:
-	case keyEnv != "":
-		// The name is not repeated, in case the key itself was given.
-		return "", invalidf("the variable that `key-env` names is not set")
-	case !local && !hasHeaders:
-		return "", withRemedy(invalidf("the key for %s is missing", p.Name), "set %s", t.keySource)
-	}
-	return key, nil
-}
-
-// isLocal reports whether a host is this machine or on a private network, and so is not another company's.
-func isLocal(host string) bool {
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.IsLoopback() || ip.IsPrivate() || ip.IsUnspecified()
-	}
-	dot := strings.LastIndexByte(host, '.')
-	private := []string{"localhost", "local", "internal", "lan", "test", "invalid"}
-	return dot < 0 || slices.Contains(private, strings.ToLower(host[dot+1:]))
-}
-
-// price gives a target its own prices if it has any, and otherwise the job's.
-func (r *runner) price(t *target, given Target) error {
+// setPrice gives a target its own prices if it has any, and otherwise the job's. A budget does not go by such a guess.
+func (s *setup) setPrice(t *target, given Target) error {
+	budgeted := s.spec.Budget.Amount > 0
 	if given.PriceIn == nil && given.PriceOut == nil && given.PriceCached == nil {
-		given = r.spec.first()
+		if budgeted && len(s.targets) > 0 && t.identity() != s.targets[0].identity() {
+			return invalidf("`budget` needs the prices of each model, and %s has none of its own", t.Model).
+				Hint("give `price-in` and `price-out` in its [[target]] table of a job file")
+		}
+		given = s.spec.first()
 	}
 	if !isAmount(given.PriceIn) || !isAmount(given.PriceOut) || !isAmount(given.PriceCached) {
 		return invalidf("prices must be numbers that are not negative")
 	}
 	in, out := cmp.Or(given.PriceIn, new(0.0)), cmp.Or(given.PriceOut, new(0.0))
 	t.Price = buy.Price{Input: *in, Cached: *cmp.Or(given.PriceCached, in), Output: *out}
-	t.priced = given.PriceIn != nil && (given.PriceOut != nil || r.spec.Embed != "")
-	if r.spec.Budget.Amount > 0 && (!t.priced || len(r.spec.Targets)+len(r.spec.Fallbacks) == 0 && *in+*out == 0) {
+	isComplete := given.PriceIn != nil && (given.PriceOut != nil || s.spec.Embed != "")
+	isAllFree := len(s.spec.Targets)+len(s.spec.Fallbacks) == 0 && *in+*out == 0
+	if budgeted && (!isComplete || isAllFree) {
 		return invalidf("`budget` needs `price-in` and `price-out`, the prices of a million tokens")
 	}
 	return nil
 }
 
-// name gives a target the name that answers record. The same model at a second address gets a number.
-func (r *runner) name(t *target) error {
+// setName gives a target the name that answers record. The same model at a second address gets a number.
+func (s *setup) setName(t *target) error {
 	provider := t.Provider.Name
 	if t.simulated {
 		provider = Demo
 	}
 	t.Name = strings.TrimSuffix(provider+"/"+t.Model, "/")
 	namesakes := 0
-	for _, other := range r.targets {
+	for _, other := range s.targets {
 		if other.Provider != t.Provider || other.Model != t.Model {
 			continue
 		}
@@ -246,66 +224,21 @@ func (r *runner) name(t *target) error {
 	return nil
 }
 
-func (r *runner) targetIndex(name string) int {
-	return max(slices.IndexFunc(r.targets, func(t target) bool { return t.Name == name }), 0)
+func providerNames() string {
+	var names []string
+	for _, p := range provider.All() {
+		names = append(names, p.Name)
+	}
+	return strings.Join(append(names, Demo), ", ")
 }
 
-// An identity is the provider and model that a job's answers are filed under.
-type identity struct {
-	Provider string `json:"provider"`
-	Model    string `json:"model"`
-}
+// asksModel reports whether Sluice writes the job's requests, and so needs to know a model.
+func (s *Spec) asksModel() bool { return s.Prompt != "" || s.Messages != "" || s.Embed != "" }
 
-func (t *target) identity() identity {
+// address returns where a target's calls go, or "" for a job that has a URL of its own.
+func (t *target) address() string {
 	if t.Provider == nil {
-		return identity{}
+		return ""
 	}
-	return identity{t.Provider.Name, t.Model}
-}
-
-// chooseTask makes the task, whose answers are filed under the first target. But a job that asks the same as
-// before keeps its identity for as long as one of its targets stays, so that adding or removing one outdates nothing.
-func (r *runner) chooseTask(before *description) error {
-	stays := func(t target) bool { return !t.Fallback && slices.Contains(before.Targets, t.identity()) }
-	if slices.ContainsFunc(r.targets, stays) {
-		err := r.newTask(before.Identity)
-		if err != nil || r.task.Settings() == before.Settings {
-			return err
-		}
-	}
-	return r.newTask(r.targets[0].identity())
-}
-
-// newTask says what to ask of each row.
-func (r *runner) newTask(id identity) (err error) {
-	s := &r.spec
-	spec := task.Spec{
-		Model: id.Model, Simulated: r.targets[0].simulated,
-		System: s.System, Prompt: s.Prompt, Embed: s.Embed, Temperature: s.Temperature,
-		Attach: s.Attach, Files: r.files, URL: s.URL, Body: s.Body, Extract: s.Extract,
-	}
-	spec.Provider, _ = provider.Lookup(id.Provider)
-	params, err := parseParams(s.Params)
-	if err != nil {
-		return err
-	}
-	extra, err := r.secrets.Expand(string(params), task.EscapeJSON)
-	if err != nil {
-		return invalid(err)
-	}
-	r.secrets.GuessJSON(string(params))
-	for i := range r.targets {
-		r.targets[i].Extra = []byte(extra)
-	}
-	spec.Extra = []byte(task.Unmarked(string(params)))
-	if s.Schema != "" {
-		spec.Schema = []byte(s.Schema)
-	} else if len(s.Fields) > 0 {
-		if spec.Schema, err = schema.Of(s.Fields); err != nil {
-			return invalid(err)
-		}
-	}
-	r.id = id
-	r.task, err = task.New(spec, r.secrets)
-	return invalid(err)
+	return cmp.Or(t.BaseURL, t.Provider.BaseURL)
 }

@@ -4,50 +4,20 @@ import (
 	"cmp"
 	"encoding/json"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/job/internal/task"
+
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/task/schema"
 )
-
-// A rule says that, where the setting With is given or is not, the settings in Refused would have no effect or
-// no meaning.
-type rule struct {
-	with    string
-	given   bool
-	refused []string
-}
-
-var promptSettings = []string{"system", "temperature", "field", "structured", "attach", "pack"}
-
-var rules = []rule{
-	{"prompt", true, []string{"embed", "url"}},
-	{"embed", true, append([]string{"url", "schema", "max-tokens", "target", "fallback"}, promptSettings...)},
-	{"url", true, append([]string{
-		"provider", "model", "base-url", "key-env", "max-tokens", "budget", "param", "target", "fallback", "batch-api",
-	}, promptSettings...)},
-	{"field", true, []string{"schema"}},
-	{"attach", true, []string{"pack"}},
-	{"key", true, []string{"chunk", "repeat"}},
-	{"repeat", true, []string{"embed"}},
-	{"batch-api", true, []string{"target", "fallback"}},
-	{"prompt", false, promptSettings},
-	{"url", false, []string{"body", "extract"}},
-	{"attach", false, []string{"attach-root"}},
-	{"sample", false, []string{"random"}},
-	{"batch-api", false, []string{"deadline"}},
-}
-
-func (s *Spec) has(name string) bool {
-	value, _, _ := setting(s, name)
-	return !value.IsZero()
-}
 
 // complete reads the files that the Spec names, checks it, and fills in the defaults.
 func (s *Spec) complete() error {
@@ -64,33 +34,32 @@ func (s *Spec) complete() error {
 		return err
 	}
 	s.Table = cmp.Or(s.Table, DefaultTable)
-	s.Attempts = cmp.Or(s.Attempts, batch.DefaultAttempts)
+	s.Attempts = cmp.Or(s.Attempts, engine.DefaultAttempts)
 	s.Timeout = cmp.Or(s.Timeout, DefaultTimeout)
 	s.MaxWait = cmp.Or(s.MaxWait, DefaultMaxWait)
 	s.Priority = cmp.Or(s.Priority, new(DefaultPriority))
 	return nil
 }
 
+// checkCombinations refuses a setting that would have no effect or no meaning.
 func (s *Spec) checkCombinations() error {
-	for _, r := range rules {
-		if s.has(r.with) != r.given {
-			continue
-		}
-		i := slices.IndexFunc(r.refused, s.has)
-		switch {
-		case i < 0:
-		case r.given && r.with == "embed" && (r.refused[i] == "target" || r.refused[i] == "fallback"):
-			return invalidf("`%s` cannot be used with `embed`: the vectors of two models cannot be compared", r.refused[i])
-		case r.given:
-			return invalidf("`%s` cannot be used with `%s`", r.refused[i], r.with)
-		default:
-			return invalidf("`%s` needs `%s`", r.refused[i], r.with)
+	given := slices.DeleteFunc(Settings(), func(setting Setting) bool { return !s.Has(setting.Name) })
+	for _, setting := range given {
+		if i := slices.IndexFunc(setting.not, s.Has); i >= 0 {
+			return invalidf("`%s` cannot be used with `%s`", setting.not[i], setting.Name)
 		}
 	}
-	for _, name := range []string{"schema", "param", "chunk", "repeat"} {
-		if s.has(name) && s.Prompt == "" && s.Embed == "" && s.URL == "" {
-			return invalidf("`%s` needs `prompt`", name)
+	for _, setting := range given {
+		if len(setting.needs) == 0 || slices.ContainsFunc(setting.needs, s.Has) {
+			continue
 		}
+		// A job of another kind could not have what the setting needs.
+		for _, kind := range []string{"embed", "url"} {
+			if s.Has(kind) && setting.needs[0] == "prompt" {
+				return invalidf("`%s` cannot be used with `%s`", setting.Name, kind)
+			}
+		}
+		return invalidf("`%s` needs `%s`", setting.Name, setting.needs[0])
 	}
 	return nil
 }
@@ -99,6 +68,8 @@ func (s *Spec) checkValues() error {
 	switch {
 	case s.Input == "":
 		return invalidf("the job has no input")
+	case s.Messages != "" && strings.HasPrefix(strings.ToLower(s.Chunk), strings.ToLower(s.Messages)+"="):
+		return invalidf("`chunk` cannot cut the conversation in `messages`")
 	case providerKey.MatchString(s.Key):
 		return mistakenKey()
 	case min(s.MaxTokens, s.Attempts, s.Sample, s.SkipRows) < 0 || min(s.Timeout, s.MaxWait, s.Deadline) < 0:
@@ -111,8 +82,9 @@ func (s *Spec) checkValues() error {
 		return invalidf("`pack` must be from 1 to %d, or auto", pack.MaxSize)
 	case !slices.Contains([]string{"", "schema", "json", "prompt"}, s.Structured):
 		return invalidf("`structured` takes auto, schema, json or prompt, not %q", s.Structured)
-	case strings.HasPrefix(strings.ToLower(s.Table), "sluice_"):
-		return invalidf("`table` needs a name that does not start with sluice_")
+	case slices.ContainsFunc(slices.Concat(s.Headers, s.Params), task.NamesColumn):
+		return invalidf("`header` and `param` are the same for all rows, so they cannot hold a {{column}}").
+			Hint("each POST to a `url` already gets an Idempotency-Key of its own")
 	}
 	return nil
 }
@@ -211,4 +183,13 @@ func asksForSeveral(name, value string) bool {
 	field := "{" + strconv.Quote(name) + ":" + value + "}"
 	counts := gjson.Get(field, "[n,generationConfig.candidateCount,generation_config.candidate_count]").Array()
 	return slices.ContainsFunc(counts, func(n gjson.Result) bool { return n.Int() > 1 })
+}
+
+// providerKey matches the API keys that have a provider's prefix, and so are surely no column's name.
+var providerKey = regexp.MustCompile(`^\s*(gsk_|c?sk-|xai-|AIza)[\w-]{8,}\s*$`)
+
+// mistakenKey is the error for an API key that was given in place of a column. It does not repeat the key.
+func mistakenKey() error {
+	return invalidf("`key` takes the name of a column of the input, but this looks like an API key").
+		Hint("put an API key in an environment variable, and name that with `key-env`")
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,9 +11,6 @@ import (
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/job"
 )
-
-// forCancel are the flags that may hold a secret, and so may not have been recorded.
-var forCancel = []string{"base-url", "key-env", "header", "param", "out", "store", "max-wait"}
 
 func newCancelCommand() *cobra.Command {
 	var forget bool
@@ -43,15 +39,7 @@ their files. The other rows stay pending.
 	}
 	cmd.Flags().BoolVar(&forget, "forget", false,
 		"drop batches that can no longer be reached, without telling the provider; their rows may be billed twice")
-	var hidden []string
-	for _, group := range jobFlagGroups {
-		for _, f := range group.flags {
-			if !slices.Contains(forCancel, f.name) {
-				hidden = append(hidden, f.name)
-			}
-		}
-	}
-	flags.register(cmd, hidden...)
+	flags.register(cmd, func(s job.Setting) bool { return s.IsSecret || s.Name == "max-wait" })
 	return cmd
 }
 
@@ -92,7 +80,7 @@ func (s *sheet) addBatches(batches []job.BatchStatus, priced bool) {
 			text += fmt.Sprintf("; %s of %s done", number(b.Done), count(b.Requests, "request"))
 		}
 		if priced {
-			text += "; costs at most " + job.Money(b.MaxCost)
+			text += "; costs at most " + money(b.MaxCost)
 		}
 		s.add("batch", "%s", text)
 	}

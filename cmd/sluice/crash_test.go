@@ -47,7 +47,10 @@ func (u *user) saved(out string, s *server) map[string]int {
 		saved[text] = s.Served(text)
 	}
 	var integrity string
-	u.check(journal.DB().QueryRow(`PRAGMA integrity_check`).Scan(&integrity))
+	file, err := batch.OpenReadOnly(path)
+	u.check(err)
+	defer file.Close()
+	u.check(file.DB().QueryRow(`PRAGMA integrity_check`).Scan(&integrity))
 	equal(u, "integrity", integrity, "ok")
 	return saved
 }

@@ -39,7 +39,7 @@ func runPage(t *testing.T, page, script string) {
 func TestTheCommandsInTheReadmeWork(t *testing.T) {
 	runPage(t, "README.md", `exec sh -ex page.sh
 stderr -count=2 '59 answered, 1 skipped'
-stderr '^calls +11 sent'
+stderr '^packs +up to 25 rows'
 calls 58
 exists examples/reviews.db labelled.xlsx
 `)

@@ -40,10 +40,7 @@ not write.
 			}
 			opts.Writer = cmd.OutOrStdout()
 			if file, is := opts.Writer.(*os.File); is && opts.Out == "" && term.IsTerminal(int(file.Fd())) {
-				if job.IsBinaryFormat(opts.Format) {
-					return usagef("%s cannot be shown on a terminal; give --out", opts.Format)
-				}
-				opts.Writer = terminal{file}
+				opts.Writer, opts.OnlyText = terminal{file}, true
 			}
 			return viewJob(args[0], func(j *job.Job, status job.Status) error {
 				where, err := j.Export(cmd.Context(), opts)
@@ -63,6 +60,7 @@ not write.
 		"write CSV text as it is, even if a spreadsheet would run it as a formula")
 	flags.StringVar(&opts.Format, "format", "",
 		"`format` for standard output: jsonl, csv, tsv, xlsx or parquet (default jsonl)")
+	flags.BoolVar(&opts.Details, "details", false, "add columns with the model, time, tokens and cost of each answer")
 	flags.StringSliceVar(&opts.Columns, "columns", nil, "write only these `columns`, separated by commas")
 	flags.StringSliceVar(&states, "status", nil,
 		"write only rows with this `status`: answered, failed, pending or skipped; several are separated by commas")

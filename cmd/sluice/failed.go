@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/job"
@@ -21,7 +23,7 @@ const (
 	replyExcerpt   = 600 // bytes
 )
 
-type resultList = iter.Seq2[batch.Result, error]
+type resultList = iter.Seq2[job.Result, error]
 
 type failedCommand struct {
 	cause       string
@@ -59,9 +61,12 @@ func (c *failedCommand) print(w io.Writer, j *job.Job, status job.Status) error 
 	for cause, rows := range status.RetryCauses {
 		all[cause] += rows
 	}
-	causes, err := job.Causes(all, c.cause)
-	if err != nil {
-		return err
+	causes := commonestFirst(all)
+	if c.cause != "" && len(causes) > 0 {
+		if all[c.cause] == 0 {
+			return withHint(usagef("no row failed for the cause %q", c.cause), "the causes are %s", strings.Join(causes, ", "))
+		}
+		causes = []string{c.cause}
 	}
 	if len(causes) == 0 {
 		notef("no row has failed")
@@ -100,17 +105,18 @@ func (c *failedCommand) printGroup(w io.Writer, cause, remark string, n int, row
 	return nil
 }
 
-func (c *failedCommand) printRow(w io.Writer, r batch.Result) error {
+func (c *failedCommand) printRow(w io.Writer, r job.Result) error {
 	raw := string(r.Failure.Raw)
 	if c.asJSON {
 		return json.NewEncoder(w).Encode(struct {
 			Line     int         `json:"line"`
+			File     string      `json:"file,omitzero"`
 			Cause    string      `json:"cause"`
 			Message  string      `json:"message"`
 			Attempts int         `json:"attempts"`
 			Reply    string      `json:"reply"`
 			Status   batch.State `json:"status"`
-		}{r.Line, r.Failure.Cause, r.Failure.Message, r.Attempts, raw, r.State})
+		}{r.Line, r.File(), r.Failure.Cause, r.Failure.Message, r.Attempts, raw, r.State})
 	}
 	raw = oneLine(raw)
 	if len(raw) > replyExcerpt && !c.all {
@@ -120,7 +126,8 @@ func (c *failedCommand) printRow(w io.Writer, r batch.Result) error {
 	if r.Attempts > 0 {
 		after = ", after " + count(r.Attempts, "attempt")
 	}
-	_, err := fmt.Fprintf(w, "  line %d%s: %s\n", r.Line, after, oneLine(r.Failure.Message))
+	place := cmp.Or(oneLine(r.File()), fmt.Sprint("line ", r.Line))
+	_, err := fmt.Fprintf(w, "  %s%s: %s\n", place, after, oneLine(r.Failure.Message))
 	if err == nil && raw != "" {
 		_, err = fmt.Fprintf(w, "    reply: %s\n", raw)
 	}
@@ -128,3 +135,10 @@ func (c *failedCommand) printRow(w io.Writer, r batch.Result) error {
 }
 
 func oneLine(text string) string { return printable(strings.Join(strings.Fields(text), " ")) }
+
+// commonestFirst returns the causes in counts.
+func commonestFirst(counts map[string]int) []string {
+	causes := slices.Sorted(maps.Keys(counts))
+	slices.SortStableFunc(causes, func(a, b string) int { return counts[b] - counts[a] })
+	return causes
+}

@@ -18,6 +18,9 @@ const (
 func forecastSheet(p *job.Prospect, budget float64) string {
 	var out sheet
 	out.addInput(p.Input, p.Repeat)
+	for _, address := range p.Addresses {
+		out.add("target", "%s", address)
+	}
 	out.addRows(p.Job)
 	calls := number(p.Calls) + " to make"
 	if p.Pack > 1 {
@@ -45,16 +48,16 @@ func forecastSheet(p *job.Prospect, budget float64) string {
 	case !p.Priced:
 		out.add("cost", "give --price-in and --price-out, the prices of a million tokens")
 	case p.MaxOutput == 0:
-		out.add("cost", "about %s", job.Money(p.Cost))
+		out.add("cost", "about %s", money(p.Cost))
 	case p.Measured:
-		out.add("cost", "about %s, or %s if every answer reached its cap", job.Money(p.Cost), job.Money(p.MaxCost))
+		out.add("cost", "about %s, or %s if every answer reached its cap", money(p.Cost), money(p.MaxCost))
 	default:
-		out.add("cost", "about %s if every answer reached its cap", job.Money(p.MaxCost))
+		out.add("cost", "about %s if every answer reached its cap", money(p.MaxCost))
 	}
 	if budget > 0 {
-		out.add("budget", "%s, of which %s is spent", job.Money(budget), job.Money(p.Spent))
+		out.add("budget", "%s, of which %s is spent", money(budget), money(p.Spent))
 		if p.Spent+p.FirstCost > budget {
-			out.add("budget", "too little for the next call, which could cost %s", job.Money(p.FirstCost))
+			out.add("budget", "too little for the next call, which could cost %s", money(p.FirstCost))
 		}
 	}
 	out.addPacking(p)
@@ -149,7 +152,7 @@ func (s *sheet) addPacking(p *job.Prospect) {
 		gain = max(gain, p.Time.Seconds()/max(packed.Time.Seconds(), 1))
 	}
 	if p.Priced {
-		text += ", for about " + job.Money(packed.Cost)
+		text += ", for about " + money(packed.Cost)
 	}
 	s.add("packed", "%s", text)
 	if gain >= worthPacking {

@@ -88,14 +88,19 @@ func simulate(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// calls N asserts how many calls the provider has had since it was last asked.
+// calls N asserts how many calls the provider has had since it was last asked, and calls N M that they
+// are from N to M.
 func assertCalls(ts *testscript.TestScript, _ bool, args []string) {
 	value, _ := simulationOf.Load(ts)
 	sim := value.(*simulation)
 	got := sim.Stats().Calls - sim.counted
 	sim.counted += got
-	if strconv.Itoa(got) != args[0] {
-		ts.Fatalf("%d calls, want %s", got, args[0])
+	least, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	most, err := strconv.Atoi(args[len(args)-1])
+	ts.Check(err)
+	if got < least || got > most {
+		ts.Fatalf("%d calls, want %s", got, args)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine"
+
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/job"
@@ -63,7 +65,7 @@ func TestTheTimeLeftIsNeverLessThanTheLimitsAllow(t *testing.T) {
 func TestAJobThatCannotSaveSaysSoInPlaceOfItsPace(t *testing.T) {
 	start := time.Now()
 	p := job.Progress{
-		Progress: batch.Progress{Planned: 200, Left: 10, Stall: &batch.Stall{Unsaved: 114}},
+		Progress: batch.Progress{Planned: 200, Left: 10, Stall: &engine.Stall{Unsaved: 114}},
 		Trouble:  job.Trouble{Journal: "k.db", Cause: "the disk is full", Remedy: "make room"},
 	}
 	f := newMeter(start).read(p, start.Add(time.Minute))

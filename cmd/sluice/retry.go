@@ -8,15 +8,9 @@ import (
 	"github.com/sluice/sluice/job"
 )
 
-// notForRetry are the flags that say what the job is, and so take only the values that it has.
-var notForRetry = []string{
-	"provider", "model", "prompt", "prompt-file", "system", "system-file", "field", "schema", "attach", "attach-root",
-	"embed", "temperature", "extract", "sample", "random", "redo", "query", "key", "format", "columns", "encoding",
-	"sheet", "skip-rows", "trust-quotes", "keep-duplicates", "table", "journal",
-}
-
 func newRetryCommand() *cobra.Command {
 	var cause string
+	var all bool
 	flags := givenFlags{}
 	cmd := &cobra.Command{
 		Use:   "retry JOB",
@@ -33,17 +27,29 @@ hold a secret were not recorded, and it asks for them.
   sluice retry reviews.db --cause packed`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if all {
+				cause = job.EveryRow
+			}
 			summary, err := runJob(cmd.Context(), func(ctx context.Context, opts job.Options) (*job.Summary, error) {
 				return job.Retry(ctx, args[0], cause, flags.apply, opts)
 			})
-			if summary == nil && err == nil {
+			switch {
+			case summary != nil || err != nil:
+			case cause == job.CauseOutdated:
+				notef("no answer is from earlier settings")
+			case cause == job.CausePacked || all:
+				notef("no row needs asking again")
+			default:
 				notef("no row has failed")
 			}
 			return conclude(summary, err)
 		},
 	}
 	cmd.Flags().StringVar(&cause, "cause", "",
-		"retry only the rows that failed for this `cause`; packed asks the rows of packs again, alone")
-	flags.register(cmd, notForRetry...)
+		"retry only the rows that failed for this `cause`; packed asks the rows of packs again, alone, "+
+			"and outdated those whose answers are from earlier settings")
+	cmd.Flags().BoolVar(&all, "all", false, "ask every row again, also those that have an answer")
+	cmd.MarkFlagsMutuallyExclusive("cause", "all")
+	flags.register(cmd, func(s job.Setting) bool { return !s.IsFixed || s.IsSecret })
 	return cmd
 }

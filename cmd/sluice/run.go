@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
+
+	"github.com/sluice/sluice/internal/provider"
 
 	"github.com/spf13/cobra"
 
@@ -46,13 +47,13 @@ or unreadable input; 3 finished, with failed rows; 4 stopped, with rows pending;
 	}
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "estimate the tokens, time and cost, and send nothing")
 	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print the summary or the estimate as JSON, on standard output")
-	c.flags.register(cmd)
+	c.flags.register(cmd, func(job.Setting) bool { return true })
 	return cmd
 }
 
 func (c *runCommand) run(ctx context.Context, out io.Writer, input string) (err error) {
 	spec := job.Spec{Input: input}
-	if strings.EqualFold(filepath.Ext(input), job.FileExt) {
+	if job.IsFile(input) {
 		if spec, err = job.ReadFile(input); err != nil {
 			return err
 		}
@@ -116,19 +117,18 @@ func conclude(summary *job.Summary, err error) error {
 		return err
 	}
 	name := shellWord(summary.Name)
-	e, explained := errors.AsType[*job.Error](err)
-	switch {
-	case explained && errors.Is(err, job.ErrLimit):
-		e.Remedy = fmt.Sprintf("the answers are safe; 'sluice export %s --out FILE.csv' writes them all", name)
-	case explained && summary.Results == "" && e.Kind == job.Unexpected:
-		e.Remedy += "; the same command continues, or use 'sluice export'"
-	case err == nil && summary.Job.Failed > summary.EarlierFailed:
+	if err == nil && summary.Job.Failed > summary.EarlierFailed {
 		var again strings.Builder
 		for _, flag := range summary.Withheld {
 			again.WriteString(" --" + flag + " ...")
 		}
+		if summary.Job.Causes[provider.CauseTooLong] > 0 {
+			again.WriteString("' tries again; --chunk cuts texts that are too long")
+		} else {
+			again.WriteString("' tries again")
+		}
 		return withHint(&exitError{exitFailedRows, fmt.Errorf("%s failed", count(summary.Job.Failed, "row"))},
-			"'sluice failed %s' shows why, and 'sluice retry %[1]s%s' tries again", name, &again)
+			"'sluice failed %s' shows why, and 'sluice retry %[1]s%s", name, &again)
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func scoreSheet(s *job.Score) string {
 		out.add("job", "%s, with %s answered and %s failed", j.Path, count(j.Answered, "row"), number(j.Failed))
 		cost := "not known without prices"
 		if j.Priced {
-			cost = job.Money(j.Cost)
+			cost = money(j.Cost)
 		}
 		out.add("cost", "%s, for %s tokens in and %s out", cost, number(j.InputTokens), number(j.OutputTokens))
 		if j.Accuracy != nil {

@@ -60,7 +60,7 @@ func statusSheet(path string, s job.Status) string {
 			"'sluice cancel' stops the work", path, batchCount(len(s.Batches)))
 	case s.Running:
 		out.add("job", "%s is running, with %s in flight", path, count(s.InFlight, "call"))
-	case s.Pending > 0 || s.Revision == 0:
+	case s.Pending+s.Marked > 0 || s.Loaded == 0:
 		out.add("job", "%s is stopped; the command that started it continues it", path)
 	default:
 		out.add("job", "%s is finished", path)
@@ -78,9 +78,9 @@ func statusSheet(path string, s job.Status) string {
 	out.addAbandoned(s.Status)
 	out.addTokens(s.Tally)
 	if s.Priced {
-		out.add("cost", "%s in all runs", job.Money(s.Spent))
+		out.add("cost", "%s in all runs", money(s.Spent))
 	} else if s.Cost > 0 {
-		out.add("cost", "%s in the runs that had prices", job.Money(s.Cost))
+		out.add("cost", "%s in the runs that had prices", money(s.Cost))
 	}
 	return out.String()
 }

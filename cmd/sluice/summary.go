@@ -29,8 +29,14 @@ func (s *sheet) addRows(status batch.Status) {
 	if status.Duplicates > 0 {
 		s.add("shared", "%s with the same request as an earlier one", count(status.Duplicates, "row"))
 	}
-	causes, _ := job.Causes(status.Causes, "") // Only a named cause can be wrong.
-	for _, cause := range causes {
+	if status.Outdated > 0 {
+		s.add("outdated", "%s from earlier settings; 'sluice retry --cause outdated' asks them again",
+			count(status.Outdated, "answer"))
+	}
+	if status.Marked > 0 {
+		s.add("doubted", "%s to be asked again by the next run", count(status.Marked, "answer"))
+	}
+	for _, cause := range commonestFirst(status.Causes) {
 		s.add("failed", "%s %s", number(status.Causes[cause]), cause)
 	}
 }
@@ -56,6 +62,10 @@ func (s *sheet) addTokens(t batch.Tally) {
 func summarySheet(s *job.Summary) string {
 	var out sheet
 	out.addRows(s.Job)
+	if s.Unanswered > 0 {
+		out.add("earlier", "%s of the table still wait for an answer, and this journal lacks them; "+
+			"a run whose input has them asks them", count(s.Unanswered, "more row"))
+	}
 	refused := 0
 	for _, t := range s.Targets {
 		refused += t.Refused
@@ -71,7 +81,14 @@ func summarySheet(s *job.Summary) string {
 	out.addAbandoned(s.Job)
 	out.addTokens(s.Run)
 	if s.Priced {
-		out.add("cost", "%s in this run, %s in all runs", job.Money(s.Run.Cost), job.Money(s.Spent))
+		out.add("cost", "%s in this run, %s in all runs", money(s.Run.Cost), money(s.Spent))
+	}
+	if o := s.Overhead; o != nil {
+		text := fmt.Sprintf("%s input and %s output tokens", number(o.Usage.Input), number(o.Usage.Output))
+		if s.Priced {
+			text += ", for " + money(o.Cost) + ","
+		}
+		out.add("overhead", "%s of all runs stand on no row", text)
 	}
 	if s.Pack != nil {
 		out.add("packs", "up to %d rows; %.1f answers a call, spot checks included", s.Pack.Size,
@@ -103,7 +120,7 @@ func (s *sheet) addControls(summary *job.Summary) {
 	}
 	text := number(calls) + " of those calls held no row, and only tested whether the provider was down"
 	if summary.Priced {
-		text += ", for " + job.Money(cost) + " of the cost"
+		text += ", for " + money(cost) + " of the cost"
 	}
 	s.add("control", "%s", text)
 }

@@ -54,3 +54,11 @@ func shellWord(path string) string {
 	}
 	return fmt.Sprintf("'%s'", strings.ReplaceAll(path, "'", `'\''`))
 }
+
+// money writes an amount with the digits that a person wants.
+func money(amount float64) string {
+	if amount < 1 {
+		return fmt.Sprintf("%.4f", amount)
+	}
+	return fmt.Sprintf("%.2f", amount)
+}

@@ -50,6 +50,8 @@ type Result struct {
 	// Body is set with [Config.WholeReplies].
 	Body []byte
 
+	// Took is the time from the sending to the reply.
+	Took time.Duration
 	// Lost says that the attempt may have been billed although no usage was reported.
 	Lost bool
 	// ProviderFault says that any other call would have failed as well.
@@ -179,7 +181,7 @@ func (a *attempt) nextWait(v verdict) (wait time.Duration, again bool) {
 
 func (a *attempt) result(v verdict) *Result {
 	r := &Result{
-		Call: a.Call, Response: a.resp, Reply: a.reply, Err: a.err, Body: a.body,
+		Call: a.Call, Response: a.resp, Reply: a.reply, Err: a.err, Body: a.body, Took: time.Since(a.sent),
 		Lost: a.lost(), ProviderFault: v.blame == blameProvider, Unjudged: v.blame == blameUnknown,
 		Expired: v.outcome == sluice.Down && v.lasted > a.Sender.config.MaxWait,
 		slot:    a.slot, memory: a.memory,

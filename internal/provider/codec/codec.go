@@ -40,7 +40,9 @@ type Settings struct {
 type Request struct {
 	Text  string // follows [Settings.Shared]
 	Media []provider.Medium
-	Cap   int // the output cap; 0 leaves it out
+	// History has the turns of a conversation that come before the text.
+	History []Turn
+	Cap     int // the output cap; 0 leaves it out
 	// Cache marks the system prompt and the shared text for the provider's cache. Without it, no write to
 	// the cache is paid for.
 	Cache bool
@@ -172,6 +174,9 @@ func (c *Codec) Encode(r Request) []byte {
 	if f.after != nil {
 		body = strconv.AppendInt(body, int64(limit), 10)
 		body = append(body, f.after...)
+	}
+	if len(r.History) > 0 {
+		return c.withHistory(body, r.History)
 	}
 	return body
 }

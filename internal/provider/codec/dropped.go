@@ -32,7 +32,7 @@ func (c *Codec) Dropped(r Request, a Answer, counted int) string {
 		return ""
 	}
 	// A server may leave the shared text out of its count if it had that in its cache.
-	own := leastTokens(r.Text)
+	own := leastTokens(r.OwnText())
 	switch {
 	case (a.byOllama || c.call.Provider.Name == "ollama") && c.cutByOllama(r, counted):
 		return fmt.Sprintf("Ollama cut the prompt to %d tokens to fit its context; "+
@@ -60,9 +60,9 @@ func (c *Codec) cutByOllama(r Request, counted int) bool {
 	if counted > longest {
 		c.longestRead.Store(int64(counted))
 	}
-	expected := (len(c.system) + len(c.shared) + len(r.Text)) / bytesPerToken
+	expected := (len(c.system) + len(c.shared) + len(r.OwnText())) / bytesPerToken
 	switch {
-	case counted < leastTokens(c.system)+leastTokens(c.shared+r.Text):
+	case counted < leastTokens(c.system)+leastTokens(c.shared+r.OwnText()):
 		return true
 	case counted >= contextStep && counted%contextStep <= keptTokens && 2*expected > 3*counted:
 		return true

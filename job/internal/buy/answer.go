@@ -2,6 +2,7 @@ package buy
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/job/internal/buy/pack"
@@ -61,12 +62,27 @@ func (e *Executor) concludeAnswer(r *request, reply *provider.Reply, body []byte
 		r.hint.Invalid = !errors.Is(err, pack.ErrIDs)
 		return fail(provider.CauseInvalid, err.Error(), false)
 	}
+	if e.Details {
+		outcomes[0].Details = e.details(&a)
+	}
 	c.outcomes, c.valid = outcomes, true
 	c.recall = e.noteAnswer(r, reply.Billed, outcomes) || c.recall
 	if r.packed {
 		e.beginChecks(r, outcomes)
 	}
 	return c
+}
+
+// details returns what is kept of a reply besides its answers.
+func (e *Executor) details(a *codec.Answer) string {
+	if a.Thoughts == "" && a.Logprobs == "" {
+		return ""
+	}
+	text, _ := json.Marshal(struct { // The logprobs are from a reply that is valid JSON.
+		Reasoning string          `json:"reasoning,omitzero"`
+		Logprobs  json.RawMessage `json:"logprobs,omitempty"`
+	}{a.Thoughts, json.RawMessage(a.Logprobs)})
+	return e.Secrets.RedactDistinctive(string(text))
 }
 
 // isCutOff goes by the figures as well as the finish reason, since a gateway may say that all went well. A ready-made
@@ -80,7 +96,7 @@ func (e *Executor) isCutOff(r *request, reply *provider.Reply, a *codec.Answer) 
 }
 
 // read returns the outcomes of a whole answer, of which at least one is valid.
-func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]batch.Outcome, error) {
+func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]engine.Outcome, error) {
 	switch {
 	case r.packed:
 		return e.readPack(r, a.Text, body)
@@ -97,7 +113,7 @@ func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]batch.Outco
 	default:
 		output, err = e.check(a.Text)
 	}
-	return []batch.Outcome{{Answered: true, Output: output}}, err
+	return []engine.Outcome{{Answered: true, Output: output}}, err
 }
 
 // check returns an answer as it is stored, if it is valid.
@@ -117,7 +133,7 @@ func (e *Executor) readCustom(r *request, a *codec.Answer, body []byte) (string,
 	if path := e.Task.Extract; path != "" {
 		value := gjson.GetBytes(body, path)
 		switch {
-		case !value.Exists() || !gjson.ValidBytes(body):
+		case value.Type == gjson.Null || !gjson.ValidBytes(body):
 			return "", errors.New("the reply has nothing at " + path)
 		case value.Type == gjson.String && e.Task.Answers == nil:
 			return e.Secrets.RedactKnown(value.Str), nil // Some APIs echo the request.
@@ -130,12 +146,12 @@ func (e *Executor) readCustom(r *request, a *codec.Answer, body []byte) (string,
 }
 
 // readPack asks again, alone, for the rows whose answer is invalid.
-func (e *Executor) readPack(r *request, text string, body []byte) ([]batch.Outcome, error) {
+func (e *Executor) readPack(r *request, text string, body []byte) ([]engine.Outcome, error) {
 	answers, err := pack.Decode(text, r.ids)
 	if err != nil {
 		return nil, err
 	}
-	outcomes, valid := make([]batch.Outcome, len(answers)), false
+	outcomes, valid := make([]engine.Outcome, len(answers)), false
 	for i, answer := range answers {
 		text := answer.Raw
 		if answer.Type == gjson.Null || answer.Type == gjson.String && e.Task.Answers == nil {
@@ -145,10 +161,10 @@ func (e *Executor) readPack(r *request, text string, body []byte) ([]batch.Outco
 		output, err = e.check(text)
 		if err != nil {
 			failure := e.failure(provider.CauseInvalid, err.Error(), body, false)
-			outcomes[i] = batch.Outcome{Failure: failure, Again: true, Hint: hint{Group: 1}.encode()}
+			outcomes[i] = engine.Outcome{Failure: failure, Again: true, Hint: hint{Group: 1}.encode()}
 			continue
 		}
-		outcomes[i], valid = batch.Outcome{Answered: true, Output: output}, true
+		outcomes[i], valid = engine.Outcome{Answered: true, Output: output}, true
 	}
 	if !valid {
 		return nil, err
@@ -157,7 +173,7 @@ func (e *Executor) readPack(r *request, text string, body []byte) ([]batch.Outco
 }
 
 // readVectors takes only vectors of the job's one size, since others could not be compared with them.
-func (e *Executor) readVectors(r *request, vectors [][]byte) ([]batch.Outcome, error) {
+func (e *Executor) readVectors(r *request, vectors [][]byte) ([]engine.Outcome, error) {
 	const float32Bytes = 4
 	if len(vectors) != len(r.items) {
 		return nil, errors.New("the reply does not have one sound vector for each text, all of one size and none all zeros")
@@ -174,9 +190,9 @@ func (e *Executor) readVectors(r *request, vectors [][]byte) ([]batch.Outcome, e
 		return nil, fmt.Errorf("the vectors have %d dimensions, and the job's others have %d",
 			got/float32Bytes, e.grouper.vectorBytes/float32Bytes)
 	}
-	outcomes := make([]batch.Outcome, len(vectors))
+	outcomes := make([]engine.Outcome, len(vectors))
 	for i, vector := range vectors {
-		outcomes[i] = batch.Outcome{Answered: true, Output: string(vector)}
+		outcomes[i] = engine.Outcome{Answered: true, Output: string(vector)}
 	}
 	return outcomes, nil
 }
@@ -202,7 +218,7 @@ func (e *Executor) noteReply(r *request, reply *provider.Reply, a *codec.Answer)
 }
 
 // noteAnswer learns from a valid answer, and reports whether the calls that wait should be formed anew.
-func (e *Executor) noteAnswer(r *request, usage sluice.Usage, outcomes []batch.Outcome) (recall bool) {
+func (e *Executor) noteAnswer(r *request, usage sluice.Usage, outcomes []engine.Outcome) (recall bool) {
 	t, rows := r.target, len(r.items)
 	e.mu.Lock()
 	defer e.mu.Unlock()

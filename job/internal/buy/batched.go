@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
@@ -70,7 +70,7 @@ type BatchCall struct {
 	// Items is how many of the ready items it asks.
 	Items int
 	// Rejected, if set, has their outcomes, because they cannot be sent.
-	Rejected []batch.Outcome
+	Rejected []engine.Outcome
 
 	URL   *url.URL // It is where the call would go live.
 	Body  []byte
@@ -96,10 +96,10 @@ type memo struct {
 
 // Encode makes the next call from the first of the ready items. It has no items if the next must wait for one of
 // the calls that are out.
-func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64, callsOut int) (BatchCall, error) {
+func (b *Batched) Encode(ready []*engine.Item, budgetLeft float64, callsOut int) (BatchCall, error) {
 	e := b.e
 	e.mu.Lock()
-	most := e.takeForSearch(ready[0].Key, batch.Load{Running: callsOut, InFlight: callsOut})
+	most := e.takeForSearch(ready[0].Key, engine.Load{Running: callsOut, InFlight: callsOut})
 	call := BatchCall{Items: min(e.take(ready, most, 0), len(ready))}
 	e.mu.Unlock()
 	if call.Items == 0 {
@@ -111,7 +111,7 @@ func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64, callsOut int) 
 		q.budgetLeft = budgetLeft
 		r, err = e.encode(q, b.t)
 	}
-	if failure, is := errors.AsType[*batch.Failure](err); is {
+	if failure, is := errors.AsType[*engine.Failure](err); is {
 		call.Rejected = e.fail(q, nil, failure)
 		return call, nil
 	} else if err != nil {
@@ -127,7 +127,7 @@ func (b *Batched) Encode(ready []*batch.Item, budgetLeft float64, callsOut int) 
 }
 
 // Fail returns the outcomes of items whose call was turned away by itself.
-func (b *Batched) Fail(items []*batch.Item, cause, message string) []batch.Outcome {
+func (b *Batched) Fail(items []*engine.Item, cause, message string) []engine.Outcome {
 	q := &question{items: items, hint: decodeHint(items[0].Hint)}
 	return b.e.fail(q, nil, b.e.failure(cause, message, nil, true))
 }
@@ -135,11 +135,11 @@ func (b *Batched) Fail(items []*batch.Item, cause, message string) []batch.Outco
 // Conclude reads the reply to a call of a batch for an endpoint, such as "/v1/embeddings". An error says that no
 // call can work, and comes with no outcomes.
 func (b *Batched) Conclude(
-	call *batch.RemoteCall, endpoint string, status int, body []byte,
-) ([]batch.Outcome, batch.Receipt, error) {
+	call *engine.RemoteCall, endpoint string, status int, body []byte,
+) ([]engine.Outcome, engine.Receipt, error) {
 	r, err := b.restore(call, endpoint)
 	if err != nil {
-		return nil, batch.Receipt{}, err
+		return nil, engine.Receipt{}, err
 	}
 	result := &send.Result{
 		Response: &http.Response{StatusCode: status, Status: http.StatusText(status)},
@@ -155,7 +155,7 @@ func (b *Batched) Conclude(
 }
 
 // restore returns a request as far as it is needed to read its reply.
-func (b *Batched) restore(call *batch.RemoteCall, endpoint string) (*request, error) {
+func (b *Batched) restore(call *engine.RemoteCall, endpoint string) (*request, error) {
 	e := b.e
 	var m memo
 	if err := json.Unmarshal([]byte(call.Memo), &m); err != nil {
@@ -190,7 +190,7 @@ func (b *Batched) restore(call *batch.RemoteCall, endpoint string) (*request, er
 	if e.Task.Kind == task.Embedding {
 		r.sent.Texts = make([]string, len(call.Items))
 	} else if values, err := e.Task.Values(call.Items[0].Data); err == nil && !r.packed {
-		r.sent.Text = e.Task.Text(values)[len(e.Task.SharedText()):]
+		r.sent.History, r.sent.Text = e.Task.Turns(values)
 	}
 	return r, nil
 }

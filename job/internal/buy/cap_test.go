@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // cappedTarget has a limit on tokens that charges as given, and so many rows to do.
@@ -52,7 +52,7 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 			used, wasted, charged := 0, 0, 0
 			for range rows {
 				output := length(rng)
-				r := &request{question: &question{items: make([]*batch.Item, 1)}, target: target, estimate: input}
+				r := &request{question: &question{items: make([]*engine.Item, 1)}, target: target, estimate: input}
 				for r.outputCap = target.caps.usual(&target.quota, false, 1); r.outputCap < output; {
 					wasted += input + r.outputCap
 					charged += input + r.outputCap

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/task"
@@ -21,8 +21,8 @@ const maxRowWait = time.Minute
 
 // A conclusion is what a reply means for a call's items and for the job.
 type conclusion struct {
-	outcomes []batch.Outcome
-	receipt  batch.Receipt
+	outcomes []engine.Outcome
+	receipt  engine.Receipt
 	// err ends the run.
 	err error
 	// valid is set if an item was answered, and recall if the calls that wait should be formed anew.
@@ -69,7 +69,7 @@ func (e *Executor) concludeNoReply(r *request, result *send.Result) conclusion {
 // giveUpOn takes the request's target out of use, and ends the run if it was the last.
 func (e *Executor) giveUpOn(r *request, reason error) conclusion {
 	if err := e.stop(r.target, reason); err != nil {
-		return conclusion{err: &batch.StopError{Err: err}}
+		return conclusion{err: &engine.StopError{Err: err}}
 	}
 	return conclusion{outcomes: r.again(), recall: true}
 }
@@ -139,9 +139,9 @@ func (e *Executor) concernsAccount(r *request, result *send.Result) bool {
 }
 
 // receipt prices a reply, and learns by how much the provider's own figure exceeds that.
-func (e *Executor) receipt(r *request, reply *provider.Reply) batch.Receipt {
+func (e *Executor) receipt(r *request, reply *provider.Reply) engine.Receipt {
 	t := r.target
-	receipt := batch.Receipt{Target: t.Name, Cap: r.outputCap, Usage: reply.Billed, Cached: reply.CachedInput}
+	receipt := engine.Receipt{Target: t.Name, Cap: r.outputCap, Usage: reply.Billed, Cached: reply.CachedInput}
 	receipt.Cost = r.price(reply)
 	if reply.Cost > 0 && receipt.Cost > 0 && t.Provider != nil && t.Provider.StatesCost {
 		e.mu.Lock()
@@ -186,7 +186,7 @@ func nonASCII(texts []string) (n int) {
 //
 // Only an item that was asked alone can fail: a call of several is split in two. And an item fails for good only
 // when no other target is left to try.
-func (e *Executor) fail(q *question, r *request, f *batch.Failure) []batch.Outcome {
+func (e *Executor) fail(q *question, r *request, f *engine.Failure) []engine.Outcome {
 	n := len(q.items)
 	if r != nil && e.groups() {
 		e.mu.Lock()
@@ -196,17 +196,17 @@ func (e *Executor) fail(q *question, r *request, f *batch.Failure) []batch.Outco
 	h := q.hint
 	if n > 1 {
 		h.Group = (n + 1) / 2
-		return slices.Repeat([]batch.Outcome{{Failure: f, Again: true, Hint: h.encode()}}, n)
+		return slices.Repeat([]engine.Outcome{{Failure: f, Again: true, Hint: h.encode()}}, n)
 	}
 	if e.groups() {
 		h.Group = 1
 	}
 	again := r != nil && e.moveOn(r, f, &h)
-	return []batch.Outcome{{Failure: f, Again: again, Hint: h.encode()}}
+	return []engine.Outcome{{Failure: f, Again: again, Hint: h.encode()}}
 }
 
 // moveOn reports whether a failed item is to be asked again at another target, and notes which in h.
-func (e *Executor) moveOn(r *request, f *batch.Failure, h *hint) bool {
+func (e *Executor) moveOn(r *request, f *engine.Failure, h *hint) bool {
 	if len(e.targets) == 1 {
 		return false
 	}
@@ -239,11 +239,11 @@ func (e *Executor) moveOn(r *request, f *batch.Failure, h *hint) bool {
 }
 
 // cutOff returns the outcomes of an answer that ended at its cap.
-func (e *Executor) cutOff(r *request, usage sluice.Usage, f *batch.Failure) []batch.Outcome {
+func (e *Executor) cutOff(r *request, usage sluice.Usage, f *engine.Failure) []engine.Outcome {
 	higher := e.higherCap(r, usage)
 	r.hint.Cap = max(r.hint.Cap, higher)
 	if higher > 0 && len(r.items) == 1 {
-		return []batch.Outcome{{Failure: f, Again: true, Hint: r.hint.encode()}}
+		return []engine.Outcome{{Failure: f, Again: true, Hint: r.hint.encode()}}
 	}
 	r.hint.AtCeiling = e.MaxTokens == 0 && len(r.items) == 1
 	return e.fail(r.question, r, f)

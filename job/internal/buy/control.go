@@ -3,7 +3,7 @@ package buy
 import (
 	"net/http"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
@@ -24,7 +24,7 @@ func (e *Executor) hasControl(t *target) bool {
 
 // control makes the call that shows whether the target of a failed request works. It holds nothing of any row
 // that is in doubt, and has no effect but a few tokens.
-func (e *Executor) control(failed *request, call *batch.Call) send.Control {
+func (e *Executor) control(failed *request, call *engine.Call) send.Control {
 	r := &request{target: failed.target}
 	r.setBody(e.controlRequest(failed))
 	r.info.Model = failed.info.Model // It must meet the same circuit breaker.
@@ -33,7 +33,7 @@ func (e *Executor) control(failed *request, call *batch.Call) send.Control {
 	return send.Control{
 		Context: ctx, Call: sendable, Hooks: extra,
 		Done: func(result *send.Result) {
-			var receipt batch.Receipt
+			var receipt engine.Receipt
 			var lostCost float64
 			if result != nil && result.Lost {
 				extra.Landed(true)

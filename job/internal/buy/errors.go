@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // maxRaw is the most of a reply that is kept with a failure.
@@ -48,10 +48,10 @@ func (e *PackError) Error() string {
 		e.Size, 100*e.Changed, 100*e.Low, 100*e.High, e.Checked)
 }
 
-func (e *Executor) failure(cause, message string, body []byte, permanent bool) *batch.Failure {
+func (e *Executor) failure(cause, message string, body []byte, permanent bool) *engine.Failure {
 	// Cutting first bounds the work. The excess leaves room for a secret that the second cut would split.
 	raw := e.Secrets.Redact(string(body[:min(len(body), 2*maxRaw)]))
-	return &batch.Failure{
+	return &engine.Failure{
 		Cause: cause, Message: e.Secrets.Redact(strings.TrimPrefix(message, "sluice: ")),
 		Raw: []byte(raw[:min(len(raw), maxRaw)]), Permanent: permanent,
 	}

@@ -1,4 +1,4 @@
-// Package buy buys the answers of a job. It is the [batch.Executor] that knows about models.
+// Package buy buys the answers of a job. It is the [engine.Executor] that knows about models.
 //
 // It decides how many items go into a call, encodes that call for each target, lets package send deliver it to
 // the first that has room, and turns the reply into an outcome for each item. On the way it finds out what each
@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
@@ -54,6 +54,8 @@ type Config struct {
 	Timeout     time.Duration
 	// WantsVariety says that equal rows are asked apart, for answers that may differ.
 	WantsVariety bool
+	// Details keeps the reasoning and the logprobs of each answer.
+	Details bool
 	// Budgeted says that every request needs a cap, so that its cost is bounded.
 	Budgeted bool
 
@@ -105,8 +107,8 @@ func New(config Config) (*Executor, error) {
 	return e, nil
 }
 
-// Do implements [batch.Executor].
-func (e *Executor) Do(ctx context.Context, call *batch.Call) ([]batch.Outcome, error) {
+// Do implements [engine.Executor].
+func (e *Executor) Do(ctx context.Context, call *engine.Call) ([]engine.Outcome, error) {
 	outcomes, err := e.do(ctx, call)
 	if err == nil {
 		e.followSearchRow(call.Items[0].Key, outcomes)
@@ -114,17 +116,17 @@ func (e *Executor) Do(ctx context.Context, call *batch.Call) ([]batch.Outcome, e
 	return outcomes, err
 }
 
-func (e *Executor) do(ctx context.Context, call *batch.Call) ([]batch.Outcome, error) {
+func (e *Executor) do(ctx context.Context, call *engine.Call) ([]engine.Outcome, error) {
 	e.refreshQuotas(false)
 	if err := e.CheckFailed(); err != nil {
-		return nil, &batch.StopError{Err: err}
+		return nil, &engine.StopError{Err: err}
 	}
 	if len(decodeHint(call.Items[0].Hint).Skip) > 0 {
 		e.diverted.Add(1)
 		defer e.diverted.Add(-1)
 	}
 	q, release, err := e.prepare(ctx, call)
-	if failure, is := errors.AsType[*batch.Failure](err); is {
+	if failure, is := errors.AsType[*engine.Failure](err); is {
 		return e.fail(&question{items: call.Items, hint: decodeHint(call.Items[0].Hint)}, nil, failure), nil
 	} else if err != nil {
 		return nil, err
@@ -153,6 +155,9 @@ func (e *Executor) do(ctx context.Context, call *batch.Call) ([]batch.Outcome, e
 	e.mu.Unlock()
 	e.refreshQuotas(firstReplies) // They may have stated the limits that the next calls are shaped for.
 	c := e.conclude(r, result)
+	if c.receipt != (engine.Receipt{}) {
+		c.receipt.Took = result.Took
+	}
 	call.Bill(c.receipt)
 	if c.recall {
 		call.RecallOthers()
@@ -161,8 +166,8 @@ func (e *Executor) do(ctx context.Context, call *batch.Call) ([]batch.Outcome, e
 	return c.outcomes, c.err
 }
 
-// prepare encodes a call for each target that may take it. A [*batch.Failure] concerns only its items.
-func (e *Executor) prepare(ctx context.Context, call *batch.Call) (q *question, release func(), err error) {
+// prepare encodes a call for each target that may take it. A [*engine.Failure] concerns only its items.
+func (e *Executor) prepare(ctx context.Context, call *engine.Call) (q *question, release func(), err error) {
 	if len(e.Task.Attach) > 0 {
 		if err := e.readingMedia.Acquire(ctx, 1); err != nil {
 			return nil, nil, err
@@ -187,7 +192,7 @@ func (e *Executor) prepare(ctx context.Context, call *batch.Call) (q *question, 
 }
 
 // notSent deals with a call that no target admitted.
-func (e *Executor) notSent(ctx context.Context, call *batch.Call, q *question, err error) ([]batch.Outcome, error) {
+func (e *Executor) notSent(ctx context.Context, call *engine.Call, q *question, err error) ([]engine.Outcome, error) {
 	long, isLong := errors.AsType[*sluice.WaitError](err)
 	switch {
 	case ctx.Err() != nil:
@@ -203,15 +208,18 @@ func (e *Executor) notSent(ctx context.Context, call *batch.Call, q *question, e
 		e.continueCheck(q.items[0], &outcomes[0])
 		return outcomes, nil
 	case isLong:
-		return nil, &batch.StopError{Err: e.waitError(long, q.requests[0].target), LetOthersGo: true}
+		return nil, &engine.StopError{Err: e.waitError(long, q.requests[0].target), LetOthersGo: true}
 	}
-	return nil, &batch.StopError{Err: err}
+	return nil, &engine.StopError{Err: err}
 }
 
-// Reopen reports whether a dead letter was cut off at a lower cap than it would now get. It serves as
-// [batch.Options.Reopen].
+// Reopen reports whether a dead letter was cut off at a lower cap than it would now get, or lacked a file.
+// It serves as
+// [engine.Options.Reopen].
 func (e *Executor) Reopen(cause, hintText string, outputCap int) bool {
 	switch {
+	case cause == CauseAttachment: // Its file may be back, and a look at that costs no call.
+		return outputCap == 0
 	case cause != provider.CauseCutOff || e.Task.Kind == task.Custom:
 		return false
 	case e.MaxTokens > 0:

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/task/schema"
@@ -98,12 +98,12 @@ func (e *Executor) closedOutput() int {
 }
 
 // Account returns the name of the quota that an item's call to a target would use.
-func (e *Executor) Account(target int, item *batch.Item, declared string) (name string, known bool) {
+func (e *Executor) Account(target int, item *engine.Item, declared string) (name string, known bool) {
 	t := e.targets[target]
 	if t.usual().http != nil {
 		return t.usual().info.Account.Name(declared), true
 	}
-	q, err := e.newQuestion([]*batch.Item{item})
+	q, err := e.newQuestion([]*engine.Item{item})
 	if err != nil {
 		return "", false
 	}
@@ -130,7 +130,7 @@ type forecaster struct {
 
 // Forecast plans the calls for items without making any. MeanOutput is the length of the job's answers so far,
 // or 0. The executor is of no other use afterwards.
-func (e *Executor) Forecast(items iter.Seq2[*batch.Item, error], meanOutput int) (Forecast, error) {
+func (e *Executor) Forecast(items iter.Seq2[*engine.Item, error], meanOutput int) (Forecast, error) {
 	var each []*forecaster
 	for _, t := range e.targets {
 		if !t.Fallback {
@@ -138,10 +138,10 @@ func (e *Executor) Forecast(items iter.Seq2[*batch.Item, error], meanOutput int)
 		}
 	}
 	e.grouper.size = math.MaxInt32
-	var ready []*batch.Item
+	var ready []*engine.Item
 	plan := func(keep int) error {
 		for len(ready) > keep {
-			n := e.Take(ready, batch.Load{})
+			n := e.Take(ready, engine.Load{})
 			if err := e.addCall(each, ready[:n]); err != nil {
 				return err
 			}
@@ -186,9 +186,9 @@ func (e *Executor) newForecaster(t *target, meanOutput int) *forecaster {
 	return f
 }
 
-func (e *Executor) addCall(each []*forecaster, items []*batch.Item) error {
+func (e *Executor) addCall(each []*forecaster, items []*engine.Item) error {
 	q, err := e.newQuestion(items)
-	if errors.As(err, new(*batch.StopError)) {
+	if errors.As(err, new(*engine.StopError)) {
 		return err
 	}
 	sendable := false
@@ -264,7 +264,7 @@ func (e *Executor) addChecks(f *forecaster, r *request) {
 	}
 	for _, item := range r.items[:p.Check.Begin(len(r.items), e.Rows)] {
 		p.Check.End("", "", "")
-		_ = e.addCall([]*forecaster{f}, []*batch.Item{item}) // The item has been read before.
+		_ = e.addCall([]*forecaster{f}, []*engine.Item{item}) // The item has been read before.
 	}
 }
 

@@ -3,7 +3,7 @@ package buy
 import (
 	"math"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/task"
 )
@@ -85,8 +85,8 @@ func (g *grouper) failed(n int) {
 	g.bad, g.size = n, max(g.good, n/2)
 }
 
-// Take implements [batch.Executor].
-func (e *Executor) Take(ready []*batch.Item, load batch.Load) int {
+// Take implements [engine.Executor].
+func (e *Executor) Take(ready []*engine.Item, load engine.Load) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	// Calls that wait for one target in particular must not keep the others idle.
@@ -97,7 +97,7 @@ func (e *Executor) Take(ready []*batch.Item, load batch.Load) int {
 }
 
 // take returns how many of the ready items go into the next call, up to most, while so many calls are under way.
-func (e *Executor) take(ready []*batch.Item, most, calls int) int {
+func (e *Executor) take(ready []*engine.Item, most, calls int) int {
 	if most == 0 || !e.groups() {
 		return min(most, 1)
 	}
@@ -150,7 +150,7 @@ func (e *Executor) groupBounds() (items, tokens int) {
 }
 
 // itemTokens estimates what an item adds to a call, by itself and with its answer.
-func (e *Executor) itemTokens(item *batch.Item) (own, withAnswer int) {
+func (e *Executor) itemTokens(item *engine.Item) (own, withAnswer int) {
 	values, err := e.Task.Values(item.Data)
 	if err != nil { // The row goes alone, and is reported when it is sent.
 		return 0, math.MaxInt32

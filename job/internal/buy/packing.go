@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/job/internal/task/schema"
 )
@@ -34,7 +34,7 @@ type packing struct {
 	packingMemory
 	// closed is the answers' schema if they have values that can be compared. With none there is no check.
 	closed *schema.Schema
-	open   map[batch.Key]*spotCheck
+	open   map[engine.Key]*spotCheck
 	// largest is the largest pack that was answered in this run, and answers counts the rows of all those.
 	// RowTokens is the recent size of a row.
 	largest   int
@@ -49,7 +49,7 @@ type spotCheck struct {
 }
 
 func newPacking(config *Config, remembered packingMemory) packing {
-	p := packing{packingMemory: remembered, open: map[batch.Key]*spotCheck{}}
+	p := packing{packingMemory: remembered, open: map[engine.Key]*spotCheck{}}
 	if config.IgnoreCheck && config.Pack > 1 {
 		p.Trusted = 0 // The user accepts what the packs change.
 	}
@@ -131,7 +131,7 @@ func (e *Executor) packSize() int {
 }
 
 // beginChecks picks rows of an answered pack to ask again alone.
-func (e *Executor) beginChecks(r *request, outcomes []batch.Outcome) {
+func (e *Executor) beginChecks(r *request, outcomes []engine.Outcome) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p := &e.packing
@@ -152,7 +152,7 @@ func (e *Executor) beginChecks(r *request, outcomes []batch.Outcome) {
 
 // continueCheck takes the outcome of an item that was asked alone, in case it is being checked. It reports
 // whether the packs have become smaller.
-func (e *Executor) continueCheck(item *batch.Item, outcome *batch.Outcome) (shrunk bool) {
+func (e *Executor) continueCheck(item *engine.Item, outcome *engine.Outcome) (shrunk bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p := &e.packing
@@ -172,7 +172,7 @@ func (e *Executor) continueCheck(item *batch.Item, outcome *batch.Outcome) (shru
 	case !current:
 	case !outcome.Answered:
 		p.Check.Abandon()
-		*outcome = batch.Outcome{} // The row keeps its packed answer, which is in no more doubt than the others.
+		*outcome = engine.Outcome{} // The row keeps its packed answer, which is in no more doubt than the others.
 	case check.alone == "":
 		p.Check.End(check.packed, answer, "")
 	default:
@@ -258,4 +258,11 @@ func (e *Executor) PackStatus() *PackStatus {
 	}
 	s.Low, s.High = p.Check.Interval()
 	return s
+}
+
+// Trusted returns the largest pack that has not failed its check, or 0 if none has failed.
+func (e *Executor) Trusted() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.packing.Trusted
 }

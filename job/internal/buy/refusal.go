@@ -5,14 +5,14 @@ import (
 	"math"
 	"net/http"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
 // askAnotherWay returns the outcomes of a refused request whose fault may lie in something that Sluice chose, and
 // otherwise nil. It counts a refusal that may be chance in the request's hint.
-func (e *Executor) askAnotherWay(r *request, reply *provider.Reply, status int) []batch.Outcome {
+func (e *Executor) askAnotherWay(r *request, reply *provider.Reply, status int) []engine.Outcome {
 	cause := reply.Cause
 	aboutSize := cause == provider.CauseTooLarge || cause == provider.CauseTooLong || status == http.StatusPaymentRequired
 	mayPass := cause == provider.CauseRateLimit || cause == provider.CauseServerError
@@ -101,7 +101,7 @@ func (e *Executor) noteAccepted(r *request) bool {
 }
 
 // followSearchRow keeps the row of a search at the head of the queue, or else lets the search take another.
-func (e *Executor) followSearchRow(row batch.Key, outcomes []batch.Outcome) {
+func (e *Executor) followSearchRow(row engine.Key, outcomes []engine.Outcome) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.targets {
@@ -119,7 +119,7 @@ func (e *Executor) followSearchRow(row batch.Key, outcomes []batch.Outcome) {
 
 // takeForSearch returns the most items for the next call, as far as searches bound that. While a target is being
 // searched it gets no other call, so with no other target the job waits.
-func (e *Executor) takeForSearch(first batch.Key, load batch.Load) (most int) {
+func (e *Executor) takeForSearch(first engine.Key, load engine.Load) (most int) {
 	anyFree, anySearching := false, false
 	for _, t := range e.targets {
 		s := &t.suspects

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
@@ -23,7 +23,7 @@ const perMillion = 1e6
 
 // A question is what one call asks, whichever target it goes to.
 type question struct {
-	items  []*batch.Item
+	items  []*engine.Item
 	values [][]string
 	// hint joins those of the items.
 	hint hint
@@ -62,8 +62,8 @@ type request struct {
 	worst float64
 }
 
-// newQuestion reads the items. A [*batch.Failure] concerns only them.
-func (e *Executor) newQuestion(items []*batch.Item) (*question, error) {
+// newQuestion reads the items. A [*engine.Failure] concerns only them.
+func (e *Executor) newQuestion(items []*engine.Item) (*question, error) {
 	asked := e.Task
 	q := &question{items: items, hint: decodeHint(items[0].Hint), budgetLeft: math.Inf(1)}
 	for _, item := range items {
@@ -72,7 +72,7 @@ func (e *Executor) newQuestion(items []*batch.Item) (*question, error) {
 			return q, e.failure(CauseUnreadable, err.Error(), nil, true)
 		}
 		if err != nil {
-			return q, &batch.StopError{Err: err}
+			return q, &engine.StopError{Err: err}
 		}
 		q.values = append(q.values, values)
 		q.hint.Cap = max(q.hint.Cap, decodeHint(item.Hint).Cap)
@@ -85,8 +85,8 @@ func (e *Executor) newQuestion(items []*batch.Item) (*question, error) {
 	case asked.Kind == task.Prompt && len(items) > 1:
 		q.content.Text, q.ids = pack.Encode(pack.Columns(asked.Columns()), q.values)
 	case asked.Kind == task.Prompt:
-		q.content.Text = asked.Text(q.values[0])[len(asked.SharedText()):]
 		var err error
+		q.content.History, q.content.Text = asked.Turns(q.values[0])
 		if q.content.Media, err = asked.Media(items[0].Key, items[0].Data); err != nil {
 			return q, e.failure(CauseAttachment, err.Error(), nil, true)
 		}
@@ -106,7 +106,7 @@ func (e *Executor) encodeAll(q *question) error {
 	}
 	e.mu.Unlock()
 	if len(usable) == 0 {
-		return &batch.StopError{Err: stopped}
+		return &engine.StopError{Err: stopped}
 	}
 	skipped := func(t *target) bool { return slices.Contains(q.hint.Skip, t.Name) }
 	if untried := slices.DeleteFunc(slices.Clone(usable), skipped); len(untried) > 0 {
@@ -209,7 +209,7 @@ func (e *Executor) encodeForModel(r *request) error {
 
 	// Media cost by their pixels and pages. No token of text is shorter than a byte.
 	size := r.codecs.sizes[kindOf(r.packed)]
-	text := len(r.sent.Text)
+	text := len(r.sent.OwnText())
 	for _, t := range r.sent.Texts {
 		text += len(t) + bytesPerToken
 	}
@@ -255,7 +255,7 @@ func (q *question) dropMedia() (bytes int64) {
 }
 
 // sendable returns the request as the attempt loop takes it.
-func (e *Executor) sendable(r *request, call *batch.Call) *send.Call {
+func (e *Executor) sendable(r *request, call *engine.Call) *send.Call {
 	t := r.target
 	r.call = e.newCall(t, r.http, r.body, r.info)
 	r.call.Cost.Input = max(r.estimate-r.free, 1)
@@ -266,7 +266,7 @@ func (e *Executor) sendable(r *request, call *batch.Call) *send.Call {
 	r.returnsRefusals = e.hasSuspect(r) && !t.suspects.limited && r.hint.Refusals < refusalsInARow
 	e.mu.Unlock()
 	r.call.ReturnRefusals = r.returnsRefusals
-	r.call.CanSpareAttempt = call.Attempt == 1 && e.Attempts >= batch.DefaultAttempts
+	r.call.CanSpareAttempt = call.Items[0].Attempt == 1 && e.Attempts >= engine.DefaultAttempts
 	if e.hasControl(t) {
 		r.call.Control = func() send.Control { return e.control(r, call) }
 	}
@@ -289,10 +289,10 @@ func (q *question) requestOf(call *send.Call) *request {
 }
 
 // again returns the outcomes that ask the same items once more, at no attempt.
-func (q *question) again() []batch.Outcome {
-	outcomes := make([]batch.Outcome, len(q.items))
+func (q *question) again() []engine.Outcome {
+	outcomes := make([]engine.Outcome, len(q.items))
 	for i, item := range q.items {
-		outcomes[i] = batch.Outcome{Again: true, Hint: item.Hint}
+		outcomes[i] = engine.Outcome{Again: true, Hint: item.Hint}
 	}
 	return outcomes
 }
@@ -319,8 +319,8 @@ func (e *Executor) capFor(r *request, inputCost float64) int {
 }
 
 // againWith is like again, with a new hint for all the items.
-func (q *question) againWith(h hint) []batch.Outcome {
-	return slices.Repeat([]batch.Outcome{{Again: true, Hint: h.encode()}}, len(q.items))
+func (q *question) againWith(h hint) []engine.Outcome {
+	return slices.Repeat([]engine.Outcome{{Again: true, Hint: h.encode()}}, len(q.items))
 }
 
 // written returns the form in which the request is written. A model may give the same invalid answer to the same

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider/codec"
 )
 
@@ -22,7 +22,7 @@ const (
 type suspects struct {
 	search formSearch
 	// row is the first item of the search's calls, or zero until it takes the next.
-	row batch.Key
+	row engine.Key
 	// refused describes the request that started the search.
 	refused shape
 
@@ -52,7 +52,7 @@ type shape struct {
 func (s *suspects) searching() bool { return s.search.state != idle }
 
 // shapeFor returns the form for a call, and the cap that it must have if it is a trial.
-func (s *suspects) shapeFor(first batch.Key) shape {
+func (s *suspects) shapeFor(first engine.Key) shape {
 	if !s.searching() || first != s.row {
 		return shape{form: s.search.form}
 	}
@@ -66,7 +66,7 @@ func (s *suspects) inDoubt(r shape) bool {
 }
 
 // take returns how many of the ready items go into a call of the search. That is 0 while its row is out.
-func (s *suspects) take(first batch.Key, nothingRuns bool) int {
+func (s *suspects) take(first engine.Key, nothingRuns bool) int {
 	if nothingRuns && first != s.row {
 		s.release(s.row)
 	}
@@ -78,9 +78,9 @@ func (s *suspects) take(first batch.Key, nothingRuns bool) int {
 }
 
 // release lets the search go on with another row, if it had this one.
-func (s *suspects) release(row batch.Key) {
+func (s *suspects) release(row engine.Key) {
 	if row == s.row {
-		s.row = batch.Key{}
+		s.row = engine.Key{}
 		s.search.changeRow()
 	}
 }
@@ -90,7 +90,7 @@ func (s *suspects) accept(r shape) (notes []string) {
 	s.limited = false
 	switch {
 	case r.isTrial && s.searching():
-		s.row = batch.Key{}
+		s.row = engine.Key{}
 		s.search.accept()
 		if s.searching() {
 			return nil
@@ -108,7 +108,7 @@ func (s *suspects) accept(r shape) (notes []string) {
 
 // refuse notes a refusal, and reports whether the request's rows are to be asked again because it may not be their
 // fault. C wrote the request, and is nil for one that a row spells out.
-func (s *suspects) refuse(r shape, row batch.Key, c *codec.Codec, keepStructured bool, message string) (again bool) {
+func (s *suspects) refuse(r shape, row engine.Key, c *codec.Codec, keepStructured bool, message string) (again bool) {
 	switch {
 	case r.isTrial && s.searching():
 		return !s.search.refuse(message)

@@ -1,159 +1,164 @@
-// Package keyed merges an input whose rows have a key with the rows of earlier
-// runs: a row replaces the earlier one with its key, and all others stay.
+// Package keyed gives the rows of a job that has a key their IDs, and lays their cells out by the columns that the
+// job has accumulated: those of earlier runs first, and then any new ones.
 package keyed
 
 import (
-	"bufio"
-	"cmp"
-	"encoding/binary"
-	"errors"
-	"hash/maphash"
-	"io"
+	"iter"
+	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/data/table"
-	"github.com/sluice/sluice/job/internal/data/tempfile"
 )
 
-// An Input is the rows of one run. They wait in a temporary file, and each
-// takes 16 bytes of memory.
-type Input struct {
-	// Names and Types describe the columns, as in a [table.Header]. [Input.Merge] adds those of earlier runs.
+// MaxBytes is the longest key. PostgreSQL cannot index one of 2,700 bytes.
+const MaxBytes = 2000
+
+const remedy = "give each row its own, or choose another {option}"
+
+// Columns are those of all the rows that a job has had.
+type Columns struct {
+	// Names and Types are as in a [table.Header]. Types are complete once [Columns.Finish] has returned.
 	Names []string
 	Types []table.Type
-	// Metadata is that of this input.
-	Metadata map[string]string
-	// Key is the name of the key's column, as the input spells it.
+	// Key is the name of the key's column.
 	Key string
 
-	spool  *tempfile.File
-	size   int64 // of the spool
-	column int   // of the key, in the spool's rows
-	seed   maphash.Seed
-	index  []entry // in the order of the hashes
+	// earlier counts the columns of earlier runs, and places says where each of the input's is among all.
+	earlier int
+	places  []int
+	// keyInInput is the index of the key among the input's columns.
+	keyInInput int
 }
 
-// An entry gives the place in the spool of the row whose key has a hash.
-type entry struct {
-	hash   uint64
-	offset int64
+// New starts from the columns of earlier runs. Rows without the key cannot be told apart, so those count as none.
+func New(names []string, types []table.Type, key string) *Columns {
+	i := table.Match(names, key)
+	if i < 0 {
+		return &Columns{Key: key, keyInInput: -1}
+	}
+	return &Columns{
+		Names: slices.Clone(names), Types: slices.Clone(types), Key: names[i], earlier: len(names), keyInInput: -1,
+	}
 }
 
-// In the spool, a row's record follows its line and its length, of 4 bytes each.
-const frameBytes = 8
-
-const keyRemedy = "give each row its own, or choose another {option}"
-
-// Read reads all rows, and refuses an empty or repeated key. A nil reader
-// stands for an input that has neither rows nor columns.
-func Read(reader table.Reader, key string) (*Input, error) {
-	spool, err := tempfile.New()
-	if err != nil {
-		return nil, err
+// Place returns a row of the input with its cells in their places, and its ID.
+func (c *Columns) Place(header *table.Header, row table.Row) (table.Row, string, error) {
+	if err := c.extend(header); err != nil {
+		return row, "", err
 	}
-	in := &Input{Names: []string{key}, Key: key, spool: spool, seed: maphash.MakeSeed()}
-	if reader == nil {
-		return in, nil
+	id := row.Cells[c.keyInInput].Value
+	switch {
+	case strings.TrimSpace(id) == "":
+		return row, "", table.Fault(table.ErrKey, row.Line, remedy, "the key %.60q is empty", c.Key).WithOption("key")
+	case len(id) > MaxBytes:
+		return row, "", table.Fault(table.ErrKey, row.Line, "choose another {option}",
+			"the key %.60q has %d bytes, and the most is %d", c.Key, len(id), MaxBytes).WithOption("key")
 	}
-	if err := in.readRows(reader); err != nil {
-		return nil, errors.Join(err, in.Close())
+	cells := make([]table.Cell, len(c.Names))
+	for i, cell := range row.Cells {
+		cells[c.places[i]] = cell
 	}
-	if err := in.checkDistinct(); err != nil {
-		return nil, errors.Join(err, in.Close())
-	}
-	header := reader.Header()
-	in.Names, in.Types = slices.Clone(header.Names), slices.Clone(header.Types)
-	in.Metadata = header.Metadata
-	return in, nil
+	row.Cells = cells
+	return row, id, nil
 }
 
-func (in *Input) readRows(reader table.Reader) error {
-	names := reader.Header().Names
-	in.column = table.Match(names, in.Key)
-	if in.column < 0 {
-		return &table.ColumnError{Missing: []string{in.Key}, Columns: names}
-	}
-	in.Key = names[in.column]
-	out := bufio.NewWriter(in.spool)
-	var frame []byte
-	for {
-		row, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return out.Flush()
+// extend finds places for the columns that the input has gained.
+func (c *Columns) extend(header *table.Header) error {
+	for _, name := range header.Names[len(c.places):] {
+		place := table.Match(c.Names[:c.earlier], name)
+		// A column that only resembles an earlier one must not take the place of its namesake.
+		resembles := place >= 0 && c.Names[place] != name && slices.Contains(header.Names, c.Names[place])
+		if place < 0 || slices.Contains(c.places, place) || resembles {
+			place = len(c.Names)
+			c.Names = append(c.Names, name)
 		}
+		c.places = append(c.places, place)
+	}
+	if c.keyInInput >= 0 {
+		return nil
+	}
+	if c.keyInInput = table.Match(header.Names, c.Key); c.keyInInput < 0 {
+		return &table.ColumnError{Missing: []string{c.Key}, Columns: header.Names}
+	}
+	c.Key = c.Names[c.places[c.keyInInput]]
+	return nil
+}
+
+// Repeated describes two rows that have one ID.
+func (c *Columns) Repeated(e *engine.RepeatedIDError) error {
+	return table.Fault(table.ErrKey, e.Line, remedy, "the key %.60q is %.60q, as it is on line %d",
+		c.Key, e.ID, e.FirstLine).WithOption("key")
+}
+
+// Reread returns a stored row, whose Needed has the named columns, and its ID. That is empty if it has none.
+func (c *Columns) Reread(data []byte, need []string) (table.Row, string, error) {
+	row, err := record.Decode(data)
+	valueOf := func(name string) string {
+		if i := table.Match(c.Names, name); i >= 0 && i < len(row.Cells) {
+			return row.Cells[i].Value
+		}
+		return ""
+	}
+	row.Needed = make([]string, len(need))
+	for i, name := range need {
+		row.Needed[i] = valueOf(name)
+	}
+	if strings.TrimSpace(valueOf(c.Key)) == "" {
+		return row, "", err
+	}
+	return row, valueOf(c.Key), err
+}
+
+// Finish takes the types of an input that has been read. Header is nil if it had not even columns. A column whose
+// type changes becomes text if the new type does not hold its earlier values.
+func (c *Columns) Finish(header *table.Header, earlier iter.Seq2[engine.Result, error]) error {
+	if header == nil {
+		return c.extend(&table.Header{Names: []string{c.Key}})
+	}
+	if err := c.extend(header); err != nil || header.Types == nil && c.Types == nil {
+		return err
+	}
+	c.Types = append(c.Types, make([]table.Type, len(c.Names)-len(c.Types))...)
+	var changed []int
+	for i, place := range c.places {
+		switch {
+		case header.Types == nil:
+			c.Types[place] = table.Type{}
+		case header.Types[i].Scalar != table.UntypedScalar && !reflect.DeepEqual(c.Types[place], header.Types[i]):
+			c.Types[place] = header.Types[i]
+			if place < c.earlier {
+				changed = append(changed, place)
+			}
+		}
+	}
+	return c.widen(changed, earlier)
+}
+
+func (c *Columns) widen(changed []int, earlier iter.Seq2[engine.Result, error]) error {
+	if len(changed) == 0 {
+		return nil
+	}
+	for result, err := range earlier {
 		if err != nil {
 			return err
 		}
-		key := row.Cells[in.column].Value
-		if strings.TrimSpace(key) == "" {
-			return table.Fault(table.ErrKey, row.Line, keyRemedy, "the key %.60q is empty", in.Key).WithOption("key")
-		}
-		data := record.Encode(row)
-		frame = binary.LittleEndian.AppendUint32(frame[:0], uint32(row.Line))
-		frame = binary.LittleEndian.AppendUint32(frame, uint32(len(data)))
-		frame = append(frame, data...)
-		if _, err := out.Write(frame); err != nil {
+		cells, err := record.Cells(nil, result.Data)
+		if err != nil {
 			return err
 		}
-		in.index = append(in.index, entry{maphash.String(in.seed, key), in.size})
-		in.size += int64(len(frame))
-	}
-}
-
-// checkDistinct sorts the index, and reports the first row that repeats a key.
-func (in *Input) checkDistinct() error {
-	slices.SortFunc(in.index, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(a.offset, b.offset))
-	})
-	repeat := 0
-	for i := 1; i < len(in.index); i++ {
-		if in.index[i].hash == in.index[i-1].hash && (repeat == 0 || in.index[i].offset < in.index[repeat].offset) {
-			repeat = i
+		changed = slices.DeleteFunc(changed, func(i int) bool {
+			misfits := i < len(cells) && !c.Types[i].Holds(cells[i])
+			if misfits {
+				c.Types[i] = table.Type{Scalar: table.TextScalar}
+			}
+			return misfits
+		})
+		if len(changed) == 0 {
+			break
 		}
 	}
-	if repeat == 0 {
-		return nil
-	}
-	first, err := readRow(in.from(in.index[repeat-1].offset))
-	if err != nil {
-		return err
-	}
-	second, err := readRow(in.from(in.index[repeat].offset))
-	if err != nil {
-		return err
-	}
-	return table.Fault(table.ErrKey, second.Line, keyRemedy, "the key %.60q is %.60q, as it is on line %d",
-		in.Key, second.Cells[in.column].Value, first.Line).WithOption("key")
+	return nil
 }
-
-// find returns the place in the index of a key.
-func (in *Input) find(key string) (i int, found bool) {
-	return slices.BinarySearchFunc(in.index, maphash.String(in.seed, key), func(e entry, hash uint64) int {
-		return cmp.Compare(e.hash, hash)
-	})
-}
-
-// from returns the spool from an offset on.
-func (in *Input) from(offset int64) io.Reader {
-	return io.NewSectionReader(in.spool, offset, in.size-offset)
-}
-
-// readRow reads the next row of the spool, or returns io.EOF.
-func readRow(spool io.Reader) (row table.Row, err error) {
-	frame := make([]byte, frameBytes)
-	if _, err := io.ReadFull(spool, frame); err != nil {
-		return row, err
-	}
-	data := make([]byte, binary.LittleEndian.Uint32(frame[4:]))
-	if _, err := io.ReadFull(spool, data); err != nil {
-		return row, err
-	}
-	row, err = record.Decode(data)
-	row.Line = int(binary.LittleEndian.Uint32(frame))
-	return row, err
-}
-
-// Close removes the temporary file.
-func (in *Input) Close() error { return in.spool.Close() }

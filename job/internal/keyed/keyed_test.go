@@ -1,52 +1,50 @@
 package keyed
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/data/tabletest"
 )
 
-func read(t *testing.T, file string) (*Input, error) {
-	reader, err := table.NewReader(strings.NewReader(file), tabletest.Need("text"))
-	tabletest.Must(t, err)
-	return Read(reader, "id")
-}
-
-func TestAKeyMustBeThereAndDistinct(t *testing.T) {
-	_, err := read(t, "id,text\n1,a\n2,b\n1,c\n")
-	tabletest.WantFault(t, err, table.ErrKey, 4, `"1", as it is on line 2`)
-	_, err = read(t, "id,text\n1,a\n ,b\n")
-	tabletest.WantFault(t, err, table.ErrKey, 3, "is empty")
-}
-
-func TestEarlierRowsKeepTheirPlacesAndColumns(t *testing.T) {
-	earlier := Earlier{Names: []string{"ID", "shop", "text"}}
-	earlier.Results = func(yield func(batch.Result, error) bool) {
-		for _, id := range []string{"1", "2", "3"} {
-			cells := []table.Cell{tabletest.Text(id), tabletest.Text("x"), tabletest.Text("old")}
-			yield(batch.Result{Data: record.Encode(table.Row{Cells: cells})}, nil)
-		}
+func rowOf(values ...string) (row table.Row) {
+	for _, value := range values {
+		row.Cells = append(row.Cells, tabletest.Text(value))
 	}
-	in, err := read(t, "text,stars,id\nnew,5,4\nedited,1,2\n")
+	row.Line = 3
+	return row
+}
+
+func TestAKeyMustBeThereAndFitAnIndex(t *testing.T) {
+	header := &table.Header{Names: []string{"id", "text"}}
+	_, _, err := New(nil, nil, "id").Place(header, rowOf(" ", "a"))
+	tabletest.WantFault(t, err, table.ErrKey, 3, "is empty")
+	_, _, err = New(nil, nil, "id").Place(header, rowOf(strings.Repeat("x", 4000), "a"))
+	tabletest.WantFault(t, err, table.ErrKey, 3, "4000 bytes")
+}
+
+func TestEarlierColumnsKeepTheirPlaces(t *testing.T) {
+	c := New([]string{"ID", "shop", "text"}, nil, "id")
+	row, id, err := c.Place(&table.Header{Names: []string{"text", "stars", "id"}}, rowOf("new", "5", "4"))
 	tabletest.Must(t, err)
-	defer in.Close()
-	var got []string
-	tabletest.Must(t, in.Merge(earlier, []string{"text"}, func(row table.Row, kept *batch.Result) error {
-		var values []string
-		for _, cell := range row.Cells {
-			values = append(values, cell.Value)
-		}
-		got = append(got, fmt.Sprintf("%s %v %v", strings.Join(values, ","), row.Needed, kept != nil))
-		return nil
-	}))
-	tabletest.Equal(t, got, []string{
-		"1,x,old [old] true", "2,,edited,1 [edited] false", "3,x,old [old] true", "4,,new,5 [new] false",
-	})
-	tabletest.Equal(t, in.Names, []string{"ID", "shop", "text", "stars"})
-	tabletest.Equal(t, in.Key, "ID")
+	tabletest.Equal(t, []string{id, c.Key}, []string{"4", "ID"})
+	tabletest.Equal(t, c.Names, []string{"ID", "shop", "text", "stars"})
+	row, id, err = c.Reread(record.Encode(row), []string{"stars", "shop", "text"})
+	tabletest.Must(t, err)
+	tabletest.Equal(t, append(row.Needed, id), []string{"5", "", "new", "4"})
+}
+
+func TestATypeThatEarlierValuesDoNotFitBecomesText(t *testing.T) {
+	integer, text := table.Type{Scalar: table.IntegerScalar}, table.Type{Scalar: table.TextScalar}
+	c := New([]string{"id", "n"}, nil, "id")
+	earlier := func(yield func(engine.Result, error) bool) {
+		row := rowOf("1", "many")
+		row.Cells[0].Kind = table.JSON
+		yield(engine.Result{Data: record.Encode(row)}, nil)
+	}
+	tabletest.Must(t, c.Finish(&table.Header{Names: c.Names, Types: []table.Type{integer, integer}}, earlier))
+	tabletest.Equal(t, c.Types, []table.Type{integer, text})
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/sluice/sluice/job/internal/data/table"
 )
 
 // A place is a row of the table before the input changed.
@@ -22,25 +20,21 @@ type move struct {
 	from, to int64
 }
 
-// align moves the rows in which a user has written to where the input has them
-// now, and deletes the rows that have no place. Other rows stay, to be
-// overwritten. It reports whether any row is left in another's place.
-func (m *Mirror) align(ctx context.Context, tx *sql.Tx) (displaced bool, err error) {
+// align moves the rows in which a user has written to where the input, whose rows have the wanted identities, has
+// them now. It deletes all others that are not in their place, since a user's unique index would not let two rows
+// trade their values. It reports whether any row has yet to be written anew.
+func (s *storedTable) align(ctx context.Context, tx *sql.Tx, wanted []identity) (displaced bool, err error) {
 	var places []place
-	err = m.audit(ctx, tx, func(r *storedRow) error {
+	err = s.audit(ctx, tx, func(r *storedRow) error {
 		places = append(places, place{r.position, r.identity, r.holdsWork()})
 		return nil
 	})
 	if err != nil {
 		return false, err
 	}
-	wanted, err := m.identities()
-	if err != nil {
-		return false, err
-	}
 	moves, orphans := pair(places, wanted)
 	if len(orphans) > 0 {
-		return false, m.orphanError(orphans)
+		return false, s.orphanError(orphans)
 	}
 
 	leaving, arriving := map[int64]bool{}, map[int64]bool{}
@@ -55,43 +49,10 @@ func (m *Mirror) align(ctx context.Context, tx *sql.Tx) (displaced bool, err err
 		case arriving[p.position] || p.position < 1 || p.position > int64(len(wanted)) || wanted[p.position-1] == 0:
 			gone = append(gone, p.position)
 		case wanted[p.position-1] != p.identity:
-			displaced = true
+			gone, displaced = append(gone, p.position), true
 		}
 	}
-	return displaced, m.rearrange(ctx, tx, gone, moves)
-}
-
-// inputIndexes returns where the results have each of the named input columns.
-func (m *Mirror) inputIndexes(names []string) []int {
-	indexes := make([]int, len(names))
-	for i, name := range names {
-		indexes[i] = table.Match(m.layout.Input, name)
-	}
-	return indexes
-}
-
-// identities returns the identity of each row of the results, or 0 for a row
-// that is not selected. They are made from the columns that the table was
-// written with, so a column that the input has gained changes none.
-func (m *Mirror) identities() ([]identity, error) {
-	indexes := m.inputIndexes(m.stamp.Input)
-	var identities []identity
-	var cells []table.Cell
-	for r, err := range m.job.Results() {
-		if err != nil {
-			return nil, err
-		}
-		cells, err = m.layout.inputCells(cells, r)
-		if err != nil {
-			return nil, err
-		}
-		var id identity
-		if m.Selection.includes(r) {
-			id = identify(cells, indexes)
-		}
-		identities = append(identities, id)
-	}
-	return identities, nil
+	return displaced, s.rearrange(ctx, tx, gone, moves)
 }
 
 // pair finds a new position for each row that holds work. Among equal rows the
@@ -137,33 +98,33 @@ func pair(places []place, wanted []identity) (moves []move, orphans []int64) {
 	return moves, orphans
 }
 
-func (m *Mirror) orphanError(orphans []int64) error {
+func (s *storedTable) orphanError(orphans []int64) error {
 	const shown = 5
 	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(orphans[:min(len(orphans), shown)]), "[]"), " ", ", ")
 	if len(orphans) > shown {
 		list += fmt.Sprintf(" and %d more", len(orphans)-shown)
 	}
-	return conflict(ErrOrphans, "rows in which you have written are changed in the input or gone from it (%s %s)",
-		strings.Trim(m.stamp.Position, "_"), list)
+	return conflict(errOrphans, "rows in which you have written are changed in the input or gone from it (%s %s)",
+		strings.Trim(s.stamp.Position, "_"), list)
 }
 
 // rearrange deletes some rows and moves others, in the table and its companion.
-func (m *Mirror) rearrange(ctx context.Context, tx *sql.Tx, gone []int64, moves []move) error {
-	position := quoteName(m.stamp.Position)
+func (s *storedTable) rearrange(ctx context.Context, tx *sql.Tx, gone []int64, moves []move) error {
+	position := quoteName(s.stamp.Position)
 	for chunk := range slices.Chunk(gone, groupRows) {
-		if err := exec(ctx, tx, "DELETE FROM %s WHERE %s", m.table.name, among(position, chunk)); err != nil {
+		if err := exec(ctx, tx, "DELETE FROM %s WHERE %s", s.table.name, among(position, chunk)); err != nil {
 			return err
 		}
 	}
 	err := exec(ctx, tx, "DELETE FROM %s AS w WHERE NOT EXISTS (SELECT 1 FROM %s AS t WHERE %s = w.position)",
-		m.table.companion, m.table.name, m.position())
+		s.table.companion, s.table.name, s.position())
 	if err != nil || len(moves) == 0 {
 		return err
 	}
-	if err := renumber(ctx, tx, m.table.name, position, moves); err != nil {
+	if err := renumber(ctx, tx, s.table.name, position, moves); err != nil {
 		return err
 	}
-	return renumber(ctx, tx, m.table.companion, "position", moves)
+	return renumber(ctx, tx, s.table.companion, "position", moves)
 }
 
 // renumber goes by way of negative positions, so that no two rows ever share one.

@@ -12,13 +12,13 @@ import (
 //
 // A column that the results no longer have is removed, unless that would lose
 // something or break a view. It then stays, and is null in what is written.
-func (m *Mirror) alter(ctx context.Context, tx *sql.Tx) error {
+func (m *mirror) alter(ctx context.Context, tx *sql.Tx) error {
 	columns, err := m.wanted()
 	if err != nil {
 		return err
 	}
 	for _, c := range columns {
-		if err := m.provide(ctx, tx, c); err != nil {
+		if err := m.ensureColumn(ctx, tx, c); err != nil {
 			return err
 		}
 	}
@@ -27,26 +27,26 @@ func (m *Mirror) alter(ctx context.Context, tx *sql.Tx) error {
 			continue
 		}
 		m.stamp.Slots[i].Role = ""
-		if _, err := m.remove(ctx, tx, i); err != nil {
+		if _, err := m.dropIfUnused(ctx, tx, i); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// provide makes sure that the table has a column for c.
-func (m *Mirror) provide(ctx context.Context, tx *sql.Tx, c column) error {
+// ensureColumn makes sure that the table has a column for c.
+func (m *mirror) ensureColumn(ctx context.Context, tx *sql.Tx, c column) error {
 	d := m.table.dialect
 	wanted, err := d.typeName(ctx, tx, c.typ)
 	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(m.userColumns, func(u storedColumn) bool { return d.sameName(u.name, c.name) }) {
-		return conflict(ErrColumn, "the results have a column %.60q, and so does one that was added to the table", c.name)
+		return conflict(errColumn, "the results have a column %.60q, and so does one that was added to the table", c.name)
 	}
 	i := slices.IndexFunc(m.bindings, func(b binding) bool { return b.typeName != "" && d.sameName(b.name, c.name) })
 	if i >= 0 {
-		kept, err := m.keep(ctx, tx, i, c, wanted)
+		kept, err := m.reuseOrDropColumn(ctx, tx, i, c, wanted)
 		if kept || err != nil {
 			return err
 		}
@@ -55,20 +55,20 @@ func (m *Mirror) provide(ctx context.Context, tx *sql.Tx, c column) error {
 	return exec(ctx, tx, "ALTER TABLE %s ADD COLUMN %s %s", m.table.name, quoteName(c.name), wanted)
 }
 
-// keep ties a slot to c, or else removes its column to make way for one of the wanted type.
-func (m *Mirror) keep(ctx context.Context, tx *sql.Tx, i int, c column, wanted string) (bool, error) {
+// reuseOrDropColumn ties a slot to c, or else removes its column to make way for one of the wanted type.
+func (m *mirror) reuseOrDropColumn(ctx context.Context, tx *sql.Tx, i int, c column, wanted string) (bool, error) {
 	s, stored := &m.stamp.Slots[i], m.bindings[i].typeName
 	// A user may have refined the type, and a source may have had no values to tell it by.
 	unchanged := wanted == s.Type || wanted == stored ||
 		c.typ.Scalar == table.VectorScalar && s.Role == outputRole ||
 		c.typ.Scalar == table.UntypedScalar && m.layout.Types != nil
 	if !unchanged {
-		removed, err := m.remove(ctx, tx, i)
+		removed, err := m.dropIfUnused(ctx, tx, i)
 		if removed || err != nil {
 			return false, err
 		}
 		if !m.table.dialect.holds(stored, wanted) {
-			return false, conflict(ErrColumn, "its column %.60q is of type %s, and the results now need %s",
+			return false, conflict(errColumn, "its column %.60q is of type %s, and the results now need %s",
 				c.name, stored, wanted)
 		}
 		s.Type = wanted
@@ -78,9 +78,9 @@ func (m *Mirror) keep(ctx context.Context, tx *sql.Tx, i int, c column, wanted s
 	return true, nil
 }
 
-// remove drops a slot's column, unless it holds earlier rows' values or a
+// dropIfUnused drops a slot's column, unless it holds earlier rows' values or a
 // user's, or something in the database depends on it.
-func (m *Mirror) remove(ctx context.Context, tx *sql.Tx, i int) (removed bool, err error) {
+func (m *mirror) dropIfUnused(ctx context.Context, tx *sql.Tx, i int) (removed bool, err error) {
 	if m.layout.Key != "" {
 		return false, nil
 	}
@@ -92,7 +92,7 @@ func (m *Mirror) remove(ctx context.Context, tx *sql.Tx, i int) (removed bool, e
 	if err != nil || edited {
 		return false, err
 	}
-	removed, err = attempt(ctx, tx, "ALTER TABLE %s DROP COLUMN %s", m.table.name, quoteName(m.bindings[i].name))
+	removed, err = execInSavepoint(ctx, tx, "ALTER TABLE %s DROP COLUMN %s", m.table.name, quoteName(m.bindings[i].name))
 	if removed {
 		m.stamp.Slots[i], m.bindings[i] = slot{}, binding{column: column{index: -1}}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
 
@@ -15,20 +15,20 @@ var batchColumns = []column{
 }
 
 // batchCells is [Layout.Cells] for that format.
-func (l Layout) batchCells(buffer []table.Cell, r batch.Result) ([]table.Cell, error) {
+func (l Layout) batchCells(buffer []table.Cell, r engine.Result) ([]table.Cell, error) {
 	cells, err := l.inputCells(buffer, r)
 	if err != nil {
 		return nil, err
 	}
 	response, failure := null, null
 	switch r.State {
-	case batch.Answered:
+	case engine.Answered:
 		body := gjson.Get(r.Output, "@ugly").Raw
 		if !gjson.Valid(r.Output) {
 			body = quoted(r.Output)
 		}
 		response = table.Cell{Kind: table.JSON, Value: `{"status_code":200,"request_id":"","body":` + body + `}`}
-	case batch.Failed:
+	case engine.Failed:
 		failure = batchError(r.Failure.Cause, r.Failure.Message)
 	default:
 		failure = batchError(string(r.State), "the request has no answer yet")

@@ -17,7 +17,7 @@ type Column struct {
 
 // Describe returns the columns as files have them.
 func (l Layout) Describe() (described []Column) {
-	for _, c := range l.columns(nil, "") {
+	for _, c := range l.columns(nil, "", nil) {
 		shape := strconv.Quote(string(cmp.Or(c.typ.Scalar, table.JSONScalar)))
 		if c.typ.List {
 			shape = "[" + shape + "]"

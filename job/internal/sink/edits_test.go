@@ -43,7 +43,7 @@ func TestWhatUsersWroteIsKept(t *testing.T) {
 		"it outlasts new answers": func(r *rig) {
 			r.run("1 a", "2 b")
 			r.exec(annotate)
-			r.opts.Settings, r.answer = "new", strings.ToLower
+			r.settings, r.answer = "new", strings.ToLower
 			tabletest.Equal(r.t, r.run("1 a", "2 b").Kept, 1)
 			r.want("output, status, note", "a answered check, mine answered -")
 		},
@@ -78,7 +78,7 @@ func TestWhatUsersWroteIsKept(t *testing.T) {
 			r.exec(annotate)
 			for _, rows := range [][]string{{"2 b", "3 c"}, {"1 a", "2 changed", "3 c"}} {
 				r.load(rows...)
-				r.wantConflict(ErrOrphans)
+				r.wantConflict(errOrphans)
 			}
 			r.run("1 a", "2 b")
 			r.want("output, note", "A check, mine -")
@@ -103,13 +103,13 @@ func TestWhatUsersWroteIsKept(t *testing.T) {
 			must(r.t, err)
 			r.exec(`UPDATE results SET POSITION = -POSITION; UPDATE results SET POSITION = 3 + POSITION`)
 			r.buy()
-			r.wantConflict(ErrUntraceable)
+			r.wantConflict(errUntraceable)
 		},
 		"a field cannot take over a user's column": func(r *rig) {
 			r.run("1 a")
 			r.exec(`ALTER TABLE results ADD COLUMN f text`)
 			r.layout = withField(schema.Text)
-			r.wantConflict(ErrColumn)
+			r.wantConflict(errColumn)
 		},
 		"a field that was corrected stays when it is no longer asked for": func(r *rig) {
 			r.layout, r.answer = withField(schema.Text), func(string) string { return `{"f":"x"}` }
@@ -133,7 +133,7 @@ func TestWhatUsersWroteIsKept(t *testing.T) {
 			r.run("1 a", "2 b", "3 c", "4 bad")
 			r.release()
 			r.exec(annotate)
-			must(r.t, r.table.Upgrade(r.t.Context(), r.job, r.layout))
+			must(r.t, r.table.Check(r.t.Context(), r.job, r.layout))
 			r.run("0 z", "2 b", "1 a")
 			r.want("id, substr(output, 1, 4), note", `0 {"f" -, 2 mine -, 1 {"f" check`)
 		},
@@ -152,7 +152,7 @@ func TestWhatUsersWroteIsKept(t *testing.T) {
 			r.run("1 a", "2 b")
 			r.release()
 			r.load("0 z", "1 a", "2 b")
-			r.wantConflict(ErrUntraceable)
+			r.wantConflict(errUntraceable)
 		},
 	})
 }
@@ -178,7 +178,7 @@ func TestEditsFollowTheirRowsThroughAnyChangeOfTheInput(t *testing.T) {
 		}
 		if slices.ContainsFunc(edited, func(id int) bool { return !slices.Contains(after, id) }) {
 			r.load(rows(after)...)
-			r.wantConflict(ErrOrphans)
+			r.wantConflict(errOrphans)
 			return
 		}
 		r.run(rows(after)...)

@@ -2,42 +2,41 @@ package sink
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/sluice/sluice/job/internal/problem"
 )
 
+// ErrUnreachable reports a database that stayed down for too long.
+var ErrUnreachable = errors.New("the database cannot be reached")
+
+// These are why a place is refused, and left as it was.
 var (
-	// ErrForeign reports a destination that holds something other than this job's results.
-	ErrForeign = errors.New("it exists, and this job did not write it or it was changed since")
-	// ErrUnreachable reports a database that stayed down for too long.
-	ErrUnreachable = errors.New("the database cannot be reached")
+	errForeign       = errors.New("it exists, and this job did not write it or it was changed since")
+	errOrphans       = errors.New("edited rows have left the input")
+	errOtherKey      = errors.New("the table has another key")
+	errOtherSettings = errors.New("the table answers other requests")
+	errColumn        = errors.New("a column is in the way")
+	errUntraceable   = errors.New("the table's history is not known")
 )
 
-// The kinds of [ConflictError], for errors.Is.
-var (
-	// ErrOrphans is for rows that hold a user's work and have no place in the new results.
-	ErrOrphans = errors.New("edited rows have left the input")
-	// ErrOtherKey is for a table whose rows are identified by another column.
-	ErrOtherKey = errors.New("the table has another key")
-	// ErrOtherSettings is for a keyed table whose answers were asked for in another way.
-	ErrOtherSettings = errors.New("the table answers other requests")
-	// ErrColumn is for a column that cannot take the job's values.
-	ErrColumn = errors.New("a column is in the way")
-	// ErrUntraceable is for a table in which a user's work cannot be told from the job's.
-	ErrUntraceable = errors.New("the table's history is not known")
-)
-
-// A ConflictError reports a table that cannot be updated without losing
-// something. The table is as it was.
-type ConflictError struct {
-	Err   error // the kind of conflict
-	Cause string
+// remedies say what to do about each. None of them loses anything.
+var remedies = map[error]string{
+	errForeign: "choose another `table`",
+	errOrphans: "put those rows back, or name the column that identifies a row with `key`, " +
+		"or write to another `table`; the answers in the journal are not bought again",
+	errOtherKey:      "give that `key` again, or write to another `table`",
+	errOtherSettings: "add `redo` to ask this input's rows with the new settings, or write to another `table`",
+	errColumn:        "rename that column or change its type, or write to another `table`",
+	errUntraceable:   "write to another `table`; the answers in the journal are not bought again",
 }
 
+// conflict reports a table that cannot be updated without losing something.
 func conflict(kind error, cause string, args ...any) error {
-	return &ConflictError{Err: kind, Cause: fmt.Sprintf(cause, args...)}
+	return &problem.Error{Kind: problem.Invalid, Err: problem.Restate(kind, cause, args...), Remedy: remedies[kind]}
 }
 
-func (e *ConflictError) Error() string { return e.Cause }
+func foreignTable() error { return conflict(errForeign, "%v", errForeign) }
 
-// Unwrap returns the kind of conflict.
-func (e *ConflictError) Unwrap() error { return e.Err }
+func foreignFile() error {
+	return problem.Invalidf("%w", errForeign).Hint("rename it, or choose another `out`")
+}

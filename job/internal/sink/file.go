@@ -9,29 +9,73 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
+
+	"github.com/sluice/sluice/job/internal/data/table"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 )
 
-// A File is a file of results. The job remembers the hash of each that it
-// wrote, and replaces no other.
-type File struct {
-	Path   string
-	Job    *batch.Job
-	Layout Layout
-	Format Format
+// A Stream is a [Sink] that writes all the results to a writer when the run ends.
+type Stream struct {
+	Writer io.Writer
+	Format table.Format
+	view   *view
 }
 
-// Check returns [ErrForeign] if the file must not be replaced.
-func (f File) Check() error {
-	_, err := f.stamp()
+// Claim does nothing, since a journal has only one run at a time.
+func (*Stream) Claim(context.Context) error { return nil }
+
+// Check accepts any job.
+func (*Stream) Check(context.Context, *engine.Job, Layout) error { return nil }
+
+// Holdings returns nil.
+func (*Stream) Holdings(context.Context, *engine.Job, Layout) (*Holdings, error) { return nil, nil }
+
+// Open implements [Sink].
+func (s *Stream) Open(_ context.Context, job *engine.Job, layout Layout, opts Options) (err error) {
+	s.view, err = newView(job, layout, s.Format, opts)
 	return err
 }
 
+// Follow implements [Sink].
+func (s *Stream) Follow(ctx context.Context, last <-chan struct{}, _ time.Duration) (Report, error) {
+	<-last
+	if err := ctx.Err(); err != nil {
+		return Report{}, err
+	}
+	return s.view.write(s.Writer)
+}
+
+// Close does nothing.
+func (*Stream) Close() error { return nil }
+
+// A File is like a [Stream] without a Writer, and replaces a file in one step. The journal remembers the hash of each
+// that it wrote, and no other is replaced.
+type File struct {
+	Stream
+	Path string
+}
+
+// Check implements [Sink].
+func (f *File) Check(_ context.Context, job *engine.Job, _ Layout) error {
+	_, err := f.stamp(job)
+	return err
+}
+
+// Follow implements [Sink].
+func (f *File) Follow(ctx context.Context, last <-chan struct{}, _ time.Duration) (Report, error) {
+	<-last
+	if err := ctx.Err(); err != nil {
+		return Report{}, err
+	}
+	return f.update(f.view)
+}
+
 // stamp returns the stamp with which the file was written, or "" if there is no file.
-func (f File) stamp() (string, error) {
+func (f *File) stamp(job *engine.Job) (string, error) {
 	info, err := os.Stat(f.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -39,7 +83,7 @@ func (f File) stamp() (string, error) {
 	case err != nil:
 		return "", err
 	case !info.Mode().IsRegular():
-		return "", ErrForeign
+		return "", foreignFile()
 	case info.Size() == 0:
 		return "", nil
 	}
@@ -47,9 +91,9 @@ func (f File) stamp() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	stamp, err := readStamp(context.Background(), f.Job.DB(), sum)
+	stamp, err := readStamp(context.Background(), job.DB(), sum)
 	if err == nil && stamp == "" {
-		return "", ErrForeign
+		return "", foreignFile()
 	}
 	return stamp, err
 }
@@ -67,14 +111,14 @@ func HashFile(path string) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-// Update replaces the file in one step, unless it is up to date.
-func (f File) Update() (report Report, err error) {
-	status, err := f.Job.Status()
+// update replaces the file in one step, unless it is up to date.
+func (f *File) update(v *view) (report Report, err error) {
+	status, err := v.job.Status()
 	if err != nil {
 		return report, err
 	}
-	stamp := fmt.Sprint(status.Revision, f.Format, f.Layout.Names())
-	if old, err := f.stamp(); err != nil || old == stamp {
+	stamp := fmt.Sprint(status.ID, status.Revision, v.format, v.options.Unguarded, v.options.Selection, v.layout.Names())
+	if old, err := f.stamp(v.job); err != nil || old == stamp {
 		return report, err
 	}
 	path := f.Path
@@ -93,7 +137,7 @@ func (f File) Update() (report Report, err error) {
 		_ = file.Chmod(old.Mode().Perm()) // Not every file system has modes.
 	}
 	hash := xxhash.New()
-	report, err = Write(io.MultiWriter(file, hash), f.Job, f.Layout, f.Format)
+	report, err = v.write(io.MultiWriter(file, hash))
 	if err == nil {
 		err = file.Sync()
 	}
@@ -101,7 +145,7 @@ func (f File) Update() (report Report, err error) {
 		return report, err
 	}
 	// The hash goes first: a crash in between must not leave a file that looks foreign.
-	if err := writeStamp(context.Background(), f.Job.DB(), hex.EncodeToString(hash.Sum(nil)), stamp); err != nil {
+	if err := writeStamp(context.Background(), v.job.DB(), hex.EncodeToString(hash.Sum(nil)), stamp); err != nil {
 		return report, err
 	}
 	return report, os.Rename(partial, path)

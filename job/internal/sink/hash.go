@@ -3,6 +3,9 @@ package sink
 import (
 	"encoding/binary"
 	"math"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -41,6 +44,43 @@ func hashValue(value any) uint32 {
 		return 0
 	}
 	return uint32(xxhash.Sum64(number[:]))
+}
+
+// hashMeaning is like hashValue, but is the same for all the ways in which PostgreSQL spells one value. So a cell
+// does not seem edited when a user refines its column's type, as from json to jsonb or from bigint to numeric.
+func hashMeaning(value any, typeName string) uint32 {
+	text, isText := value.(string)
+	inSQLite := typeName == strings.ToUpper(typeName)
+	switch {
+	case !isText || text == "" || inSQLite:
+	case strings.HasPrefix(typeName, "numeric") && strings.Contains(text, "."):
+		return hashValue(strings.TrimSuffix(strings.TrimRight(text, "0"), "."))
+	case typeName == "real[]", strings.Contains(typeName, "vec"):
+		return hashValue(strings.Trim(text, "{}[]"))
+	case (text[0] == '{' || text[0] == '[') && table.ValidJSON(text):
+		return uint32(hashJSON(gjson.Parse(text)))
+	}
+	return hashValue(value)
+}
+
+// hashJSON goes neither by spaces nor by the order of an object's members.
+func hashJSON(value gjson.Result) (sum uint64) {
+	switch {
+	case value.IsObject():
+		for name, member := range value.ForEach {
+			sum += mix(xxhash.Sum64String(name.Str), hashJSON(member))
+		}
+	case value.IsArray():
+		sum = 1
+		for _, element := range value.ForEach {
+			sum = mix(sum, hashJSON(element))
+		}
+	case value.Type == gjson.Number && strings.ContainsAny(value.Raw, ".eE"):
+		sum = math.Float64bits(value.Num)
+	default:
+		sum = mix(uint64(value.Type), xxhash.Sum64String(value.String()))
+	}
+	return sum
 }
 
 // mix folds one more hash into a running one, in which order matters.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/data/table"
@@ -32,29 +32,31 @@ const typedAnswer = `{"s":"a\u0000b","i":9007199254740993,"n":0.5,"b":true,"j":[
 
 // A rig is a job and the table of its results.
 type rig struct {
-	t      testing.TB
-	job    *batch.Job
-	table  *Table
-	db     *sql.DB // for what a user does
-	layout Layout
-	opts   MirrorOptions
+	t        testing.TB
+	job      *engine.Job
+	table    *Table
+	db       *sql.DB // for what a user does
+	layout   Layout
+	opts     Options
+	settings string
 	// answer answers a row by its last cell. By default that is put in capitals.
 	answer func(text string) string
 	calls  atomic.Int64
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{t: t, layout: plain, answer: strings.ToUpper}
+	r := &rig{t: t, layout: plain, answer: strings.ToUpper, opts: Options{IsOwn: true}}
 	r.loseJournal()
 	return r
 }
 
 // loseJournal starts a new journal.
 func (r *rig) loseJournal() {
-	job, err := batch.Open(filepath.Join(r.t.TempDir(), "job.db"))
+	journal, err := engine.Open(filepath.Join(r.t.TempDir(), "job.db"))
 	must(r.t, err)
-	r.t.Cleanup(func() { must(r.t, job.Close()) })
-	r.job = job
+	r.t.Cleanup(func() { must(r.t, journal.Close()) })
+	r.job, err = journal.LastJob()
+	must(r.t, err)
 }
 
 func newSQLiteRig(t testing.TB) *rig {
@@ -97,25 +99,31 @@ func inEachDatabase(t *testing.T, tests map[string]func(*rig)) {
 	})
 }
 
-// load gives the job rows whose cells are separated by spaces. The last cell is the request.
+// load gives the job rows whose cells are separated by spaces. The first cell is the key, and the last the request.
 func (r *rig) load(rows ...string) {
 	r.t.Helper()
-	in := batch.Input{Accept: func(*batch.OutdatedError) bool { return true }}
-	in.Rows = func(yield func(batch.Row, error) bool) {
+	rowOf := func(data []byte) (engine.Row, error) {
+		cells, err := record.Cells(nil, data)
+		key := engine.KeyOf([]byte(r.settings + cells[len(cells)-1].Value))
+		return engine.Row{Data: data, Key: key, ID: cells[0].Value}, err
+	}
+	in := engine.Input{Settings: r.settings, Accept: func(*engine.OutdatedError) bool { return true }}
+	in.Rows = func(yield func(engine.Row, error) bool) {
 		for _, text := range rows {
 			var row table.Row
 			for value := range strings.FieldsSeq(text) {
 				row.Cells = append(row.Cells, tabletest.Text(value))
 			}
-			request := r.opts.Settings + row.Cells[len(row.Cells)-1].Value
-			yield(batch.Row{Data: record.Encode(row), Request: []byte(request)}, nil)
+			yield(rowOf(record.Encode(row)))
 		}
 	}
-	if r.table != nil {
-		var err error
-		in.Known, err = r.table.Known(r.t.Context(), r.job, r.layout)
+	if r.layout.Key != "" {
+		in.Keyed = &engine.Keying{Reread: rowOf}
+		held, err := r.table.Holdings(r.t.Context(), r.job, r.layout)
 		must(r.t, err)
-		r.opts.Inherit = in.Known != nil
+		if held != nil {
+			in.Keyed.Recall, in.Keyed.Reset = held.Recall, held.IsAhead
+		}
 	}
 	must(r.t, r.job.Load(in))
 }
@@ -123,24 +131,27 @@ func (r *rig) load(rows ...string) {
 // buy answers the pending rows, except for those that end in "bad".
 func (r *rig) buy() {
 	r.t.Helper()
-	_, err := r.job.Run(r.t.Context(), func(_ context.Context, c *batch.Call) (batch.Answer, error) {
-		r.calls.Add(1)
-		cells, err := record.Cells(nil, c.Data)
-		text := cells[len(cells)-1].Value
-		if text == "bad" {
-			return batch.Answer{}, &batch.Failure{Cause: "cause", Message: "why", Permanent: true}
-		}
-		return batch.Answer{Output: r.answer(text)}, err
-	}, batch.Options{Concurrency: 64})
+	_, err := r.job.Execute(r.t.Context(), r, engine.Options{})
 	must(r.t, err)
 }
 
+func (*rig) Take([]*engine.Item, engine.Load) int { return 1 }
+
+func (r *rig) Do(_ context.Context, c *engine.Call) ([]engine.Outcome, error) {
+	r.calls.Add(1)
+	cells, err := record.Cells(nil, c.Items[0].Data)
+	text := cells[len(cells)-1].Value
+	if text == "bad" {
+		return []engine.Outcome{{Failure: &engine.Failure{Cause: "cause", Message: "why", Permanent: true}}}, nil
+	}
+	return []engine.Outcome{{Answered: true, Output: r.answer(text)}}, err
+}
+
 func (r *rig) mirror() (Report, error) {
-	m, err := NewMirror(r.t.Context(), r.table, r.job, r.layout, r.opts)
-	if err != nil {
+	if err := r.table.Open(r.t.Context(), r.job, r.layout, r.opts); err != nil {
 		return Report{}, err
 	}
-	return m.Follow(r.t.Context(), nil, 0)
+	return r.table.Follow(r.t.Context(), nil, 0)
 }
 
 // run does what a job does: it writes the rows as pending, and then with their answers.

@@ -1,6 +1,3 @@
-// Package sink writes a job's results as a file or a database table. They
-// are copies of the journal, except for what a user has written into a table,
-// which is kept.
 package sink
 
 import (
@@ -11,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/data/table"
@@ -34,17 +31,19 @@ type Layout struct {
 	Embedding bool `json:"embedding,omitzero"`
 	// Model adds the column model, which names the target that answered.
 	Model bool `json:"model,omitzero"`
+	// Details adds the facts of each answer's purchase, after the fields.
+	Details bool `json:"details,omitzero"`
 	// Key is the column of the input that identifies a row, if any.
 	Key string `json:"key,omitzero"`
 }
 
 // A Selection chooses a part of the results. The zero value chooses all.
 type Selection struct {
-	Columns []string      // in the order that is wanted
-	States  []batch.State // of the rows that are wanted
+	Columns []string       // in the order that is wanted
+	States  []engine.State // of the rows that are wanted
 }
 
-func (s Selection) includes(r batch.Result) bool {
+func (s Selection) includes(r engine.Result) bool {
 	return len(s.States) == 0 || slices.Contains(s.States, r.State)
 }
 
@@ -69,7 +68,12 @@ var (
 )
 
 // Names returns the name of each cell that [Layout.Cells] gives, as files have it.
-func (l Layout) Names() []string { return namesOf(l.columns(nil, "")) }
+func (l Layout) Names() []string { return namesOf(l.columns(nil, "", nil)) }
+
+// FieldColumn returns the index of a field's cell.
+func (l Layout) FieldColumn(field int) int {
+	return len(l.Names()) - len(l.details()) - len(l.Fields) + field
+}
 
 func namesOf(columns []column) []string {
 	names := make([]string, len(columns))
@@ -81,8 +85,9 @@ func namesOf(columns []column) []string {
 
 // columns returns all the columns under distinct names, of which the input has
 // first pick. fit, if set, makes a name acceptable to a database, where case
-// tells no two apart. No column gets the reserved name, if there is one.
-func (l Layout) columns(fit func(string) string, reserved string) []column {
+// tells no two apart. No column gets the reserved name, if there is one,
+// and the details give way to the columns that a user has added to a table.
+func (l Layout) columns(fit func(string) string, reserved string, users []string) []column {
 	var columns []column
 	add := func(name string, t table.Type) { columns = append(columns, column{name, t, len(columns)}) }
 	for i, name := range l.Input {
@@ -106,11 +111,20 @@ func (l Layout) columns(fit func(string) string, reserved string) []column {
 		add(f.Name, f.ColumnType())
 	}
 
+	firstDetail := len(columns)
+	for _, d := range l.details() {
+		add(d.name, table.Type{Scalar: d.scalar})
+	}
 	taken := map[string]bool{}
 	if reserved != "" {
 		taken[strings.ToLower(reserved)] = true
 	}
 	for i, c := range columns {
+		if i == firstDetail {
+			for _, name := range users {
+				taken[strings.ToLower(name)] = true
+			}
+		}
 		if fit != nil || i >= len(l.Input) {
 			columns[i].name = freeName(c.name, taken, fit)
 		}
@@ -157,14 +171,14 @@ func (s Selection) pick(columns []column) ([]column, error) {
 }
 
 // Cells returns a result's cell for each column. It reuses the memory of buffer.
-func (l Layout) Cells(buffer []table.Cell, r batch.Result) ([]table.Cell, error) {
+func (l Layout) Cells(buffer []table.Cell, r engine.Result) ([]table.Cell, error) {
 	cells, err := l.inputCells(buffer, r)
 	if err != nil {
 		return nil, err
 	}
 	output, failure := null, null
 	switch {
-	case r.State != batch.Answered:
+	case r.State != engine.Answered:
 	case l.Embedding:
 		output = table.Cell{Kind: table.Vector, Value: r.Output}
 	case l.Ready:
@@ -176,13 +190,18 @@ func (l Layout) Cells(buffer []table.Cell, r batch.Result) ([]table.Cell, error)
 		failure = table.TextCell(r.Failure.Error())
 	}
 	cells = append(cells, output, table.TextCell(string(r.State)), failure)
-	if l.Model && r.Target == "" {
-		cells = append(cells, null)
-	} else if l.Model {
-		cells = append(cells, table.TextCell(r.Target))
+	if l.Model {
+		cells = append(cells, textOrNull(r.Target))
 	}
 	for _, f := range l.Fields {
 		cells = append(cells, fieldCell(f, r.Output))
+	}
+	for _, d := range l.details() {
+		if r.State == engine.Answered {
+			cells = append(cells, d.cell(&r))
+		} else {
+			cells = append(cells, null)
+		}
 	}
 	return cells, nil
 }
@@ -204,7 +223,7 @@ func fieldCell(f schema.Field, answer string) table.Cell {
 }
 
 // inputCells pads a row that was read before the last columns were known.
-func (l Layout) inputCells(buffer []table.Cell, r batch.Result) ([]table.Cell, error) {
+func (l Layout) inputCells(buffer []table.Cell, r engine.Result) ([]table.Cell, error) {
 	cells, err := record.Cells(buffer[:0], r.Data)
 	if err != nil || len(cells) > len(l.Input) {
 		return nil, cmp.Or(err, record.ErrDamaged)

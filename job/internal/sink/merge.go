@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
-
-	"github.com/sluice/sluice/batch"
 )
 
 // An update is a row to be written, with what the table has in its place.
@@ -22,7 +20,7 @@ type update struct {
 
 // write merges a group of rows into the table. It takes each cell from the
 // results, unless the cell in the table is no longer what the job left there.
-func (m *Mirror) write(ctx context.Context, tx *sql.Tx, group []row) error {
+func (m *mirror) write(ctx context.Context, tx *sql.Tx, group []row) error {
 	if m.key != nil {
 		if err := m.locate(ctx, tx, group); err != nil {
 			return err
@@ -50,16 +48,19 @@ func (m *Mirror) write(ctx context.Context, tx *sql.Tx, group []row) error {
 	if err := m.table.upsert(ctx, tx, m.table.name, names, values); err != nil {
 		return err
 	}
-	return m.remember(ctx, tx, positions, updates)
+	return m.writeHashes(ctx, tx, positions, updates)
 }
 
 // compare returns the rows that differ from what was last sent, by position.
-func (m *Mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int64]*update, error) {
+func (m *mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int64]*update, error) {
 	shape := xxhash.Sum64String(fmt.Sprint(m.stamp.Slots, m.layout.Input, m.layout.Key))
 	updates := make(map[int64]*update, len(group))
 	positions := make([]int64, len(group))
 	for i, r := range group {
 		sent := mix(shape, xxhash.Sum64(r.request[:]))
+		if r.answer != "" {
+			sent = mix(sent, xxhash.Sum64String(r.answer))
+		}
 		for _, cell := range r.cells {
 			sent = mix(sent+uint64(cell.Kind), xxhash.Sum64String(cell.Value))
 		}
@@ -70,12 +71,13 @@ func (m *Mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int6
 	suspect := false
 	err := m.scan(ctx, tx, among(m.position(), positions), func(r *storedRow) error {
 		if r.base == nil && m.key == nil {
-			return conflict(ErrOrphans, "its row %d was added by hand, where the input has another", r.position)
+			return conflict(errOrphans, "its row %d was added by hand, where the input has another", r.position)
 		}
 		now, written := m.inputHashes(r)
 		suspect = suspect || now != written
 		u := updates[r.position]
-		if u.sent == r.sent {
+		// An answer that only the table has outlasts the files that it was about.
+		if u.sent == r.sent || u.lacksFiles && r.request != nil {
 			delete(updates, r.position)
 			return nil
 		}
@@ -98,7 +100,7 @@ func (m *Mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int6
 }
 
 // appendValues appends a row's value for each column that the job writes.
-func (m *Mirror) appendValues(values []any, u *update) []any {
+func (m *mirror) appendValues(values []any, u *update) []any {
 	report := Report{Kept: len(u.kept)}
 	for slot, b := range m.bindings {
 		value, kept := u.kept[slot]
@@ -121,26 +123,29 @@ func (m *Mirror) appendValues(values []any, u *update) []any {
 	return values
 }
 
-// remember writes the companion's rows. It reads the cells back, because a
+// writeHashes writes the companion's rows. It reads the cells back, because a
 // database stores a value in its own form: 1.50 may become 1.5.
-func (m *Mirror) remember(ctx context.Context, tx *sql.Tx, positions []int64, updates map[int64]*update) error {
+func (m *mirror) writeHashes(ctx context.Context, tx *sql.Tx, positions []int64, updates map[int64]*update) error {
 	input := m.inputIndexes(m.layout.Input)
 	var values []any
 	err := m.scan(ctx, tx, among(m.position(), positions), func(r *storedRow) error {
 		u := updates[r.position]
 		cells := make(fingerprint, 0, len(r.values)*cellHashBytes)
 		for slot, value := range r.values {
-			hash := hashValue(value)
+			hash := hashMeaning(value, m.bindings[slot].typeName)
 			if _, kept := u.kept[slot]; kept {
 				hash = u.base.at(slot)
 			}
 			cells = cells.add(hash)
 		}
-		var request any
-		if m.key != nil && u.request != (batch.Key{}) {
-			request = u.request[:]
+		var request, answer, marked any
+		if u.answer != "" {
+			request, answer = u.request[:], u.answer
 		}
-		values = append(values, r.position, int64(identify(u.cells, input)), u.sent, request, []byte(cells))
+		if u.marked {
+			marked = int64(1)
+		}
+		values = append(values, r.position, int64(identify(u.cells, input)), u.sent, request, []byte(cells), answer, marked)
 		return nil
 	})
 	if err != nil {
@@ -150,7 +155,7 @@ func (m *Mirror) remember(ctx context.Context, tx *sql.Tx, positions []int64, up
 }
 
 // locate gives each row the position of its key, or else a new one at the end.
-func (m *Mirror) locate(ctx context.Context, tx *sql.Tx, group []row) error {
+func (m *mirror) locate(ctx context.Context, tx *sql.Tx, group []row) error {
 	keys := make([]any, len(group))
 	for i, r := range group {
 		keys[i], _ = m.table.dialect.encode(r.cells[m.key.index], m.key.typ, m.key.typeName)
@@ -179,7 +184,7 @@ func (m *Mirror) locate(ctx context.Context, tx *sql.Tx, group []row) error {
 			group[i].position = position
 		}
 		if taken[group[i].position] {
-			return conflict(ErrColumn, "two keys are the same in its column %.60q, of type %s", m.key.name, m.key.typeName)
+			return conflict(errColumn, "two keys are the same in its column %.60q, of type %s", m.key.name, m.key.typeName)
 		}
 		taken[group[i].position] = true
 	}

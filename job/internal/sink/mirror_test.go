@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/data/tabletest"
@@ -31,7 +31,7 @@ func TestATableFollowsItsJob(t *testing.T) {
 		"as a field changes its type or goes": func(r *rig) {
 			r.layout, r.answer = withField(schema.Integer), func(string) string { return `{"f":7}` }
 			r.run("1 a")
-			r.opts.Settings, r.layout, r.answer = "new", withField(schema.Text), func(string) string { return `{"f":"007"}` }
+			r.settings, r.layout, r.answer = "new", withField(schema.Text), func(string) string { return `{"f":"007"}` }
 			r.run("1 a")
 			r.want("f", "007")
 			r.layout = plain
@@ -41,10 +41,10 @@ func TestATableFollowsItsJob(t *testing.T) {
 			}
 		},
 		"in the part that is selected": func(r *rig) {
-			r.opts.Selection = Selection{Columns: []string{"output", "id"}, States: []batch.State{batch.Answered}}
+			r.opts.Selection = Selection{Columns: []string{"output", "id"}, States: []engine.State{engine.Answered}}
 			r.run("1 a", "2 bad", "3 c")
 			r.want("id, output", "1 A, 3 C")
-			r.opts.Selection = Selection{States: []batch.State{batch.Failed}}
+			r.opts.Selection = Selection{States: []engine.State{engine.Failed}}
 			_, err := r.mirror()
 			must(r.t, err)
 			r.want("id, status", "2 failed")
@@ -53,7 +53,7 @@ func TestATableFollowsItsJob(t *testing.T) {
 			r.run("1 a")
 			r.loseJournal()
 			r.load("1 a")
-			r.wantConflict(ErrForeign)
+			r.wantConflict(errForeign)
 		},
 	})
 }
@@ -94,12 +94,12 @@ func TestAKeyedTableAccumulates(t *testing.T) {
 			r.run("1 a")
 			for _, key := range []string{"", "text"} {
 				r.layout.Key = key
-				r.wantConflict(ErrOtherKey)
+				r.wantConflict(errOtherKey)
 			}
-			r.layout.Key, r.opts.Settings, r.answer = "id", "new", strings.ToLower
+			r.layout.Key, r.settings, r.answer = "id", "new", strings.ToLower
 			r.loseJournal()
 			r.load("2 b")
-			r.wantConflict(ErrOtherSettings)
+			r.wantConflict(errOtherSettings)
 			r.opts.Redo = true
 			r.run("2 b")
 			r.want("output", "A, b")
@@ -109,8 +109,9 @@ func TestAKeyedTableAccumulates(t *testing.T) {
 			stale := r.job
 			r.loseJournal()
 			r.run("1 changed")
-			r.job, r.opts.Inherit = stale, false
-			r.wantConflict(ErrUntraceable)
+			r.job, r.opts.IsOwn = stale, false
+			r.wantConflict(errUntraceable)
+			r.opts.IsOwn = true
 			r.run("2 b")
 			r.want("output", "CHANGED, B")
 		}),
@@ -126,7 +127,7 @@ func TestAKeyedTableAccumulates(t *testing.T) {
 			r.run("1 7")
 			r.layout.Types = nil
 			r.load("2 007")
-			r.wantConflict(ErrColumn)
+			r.wantConflict(errColumn)
 		}),
 	})
 }
@@ -138,7 +139,7 @@ func TestSQLiteHoldsExactValues(t *testing.T) {
 	r.want(`json_array(status, "x""; --", sluice_status, hex(s), i, n, b, j)`,
 		`["007",null,"answered","610062",9007199254740993,0.5,1,"[1,\"\\u0000\"]"]`)
 
-	r.opts.Settings, r.layout, r.answer = "new", Layout{Input: plain.Input, Embedding: true}, vectorOf
+	r.settings, r.layout, r.answer = "new", Layout{Input: plain.Input, Embedding: true}, vectorOf
 	r.run("1 a")
 	r.want("typeof(embedding), embedding", "blob "+vectorOf("a"))
 }
@@ -172,17 +173,16 @@ func TestPostgres(t *testing.T) {
 	t.Run("is caught up with after it was down", func(t *testing.T) {
 		r := newPostgresRig(t, server.URL)
 		r.load("1 a")
-		m, err := NewMirror(t.Context(), r.table, r.job, plain, r.opts)
-		must(t, err)
+		must(t, r.table.Open(t.Context(), r.job, plain, r.opts))
 		server.Stop()
 		r.buy()
-		if _, err := m.Follow(t.Context(), nil, 0); !errors.Is(err, ErrUnreachable) {
+		if _, err := r.table.Follow(t.Context(), nil, 0); !errors.Is(err, ErrUnreachable) {
 			t.Errorf("a server that stays down gave %v", err)
 		}
 		server.Start()
 		last := make(chan struct{})
 		close(last)
-		_, err = m.Follow(t.Context(), last, time.Minute)
+		_, err := r.table.Follow(t.Context(), last, time.Minute)
 		must(t, err)
 		r.want("output", "A")
 	})

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
 
 // open readies the table within one transaction, so that a conflict which is
 // found late still leaves it as it was.
-func (m *Mirror) open(ctx context.Context, tx *sql.Tx, status batch.Status) error {
+func (m *mirror) open(ctx context.Context, tx *sql.Tx, status engine.Status) error {
 	found, err := m.table.dialect.inspect(ctx, tx)
 	if err != nil {
 		return err
@@ -40,18 +40,22 @@ func (m *Mirror) open(ctx context.Context, tx *sql.Tx, status batch.Status) erro
 }
 
 // sign makes the stamp that of the job's present rows.
-func (m *Mirror) sign(status batch.Status) {
+func (m *mirror) sign(status engine.Status) {
 	m.stamp.Version, m.stamp.Job, m.stamp.Loaded = stampVersion, status.ID, status.Loaded
-	m.stamp.Input, m.stamp.Selected = m.layout.Input, len(m.Selection.States) > 0
-	m.stamp.Key, m.stamp.Settings = m.layout.Key, m.Settings
+	m.stamp.Input, m.stamp.Selected = m.layout.Input, len(m.selection.States) > 0
+	m.stamp.Key, m.stamp.Settings = m.layout.Key, status.Settings
 }
 
 // wanted returns the columns that the table should have.
-func (m *Mirror) wanted() ([]column, error) {
-	return m.Selection.pick(m.layout.columns(m.table.dialect.fit, m.stamp.Position))
+func (m *mirror) wanted() ([]column, error) {
+	var users []string
+	for _, c := range m.userColumns {
+		users = append(users, c.name)
+	}
+	return m.selection.pick(m.layout.columns(m.table.dialect.fit, m.stamp.Position, users))
 }
 
-func (m *Mirror) create(ctx context.Context, tx *sql.Tx) error {
+func (m *mirror) create(ctx context.Context, tx *sql.Tx) error {
 	columns, err := m.wanted()
 	if err != nil {
 		return err
@@ -72,12 +76,12 @@ func (m *Mirror) create(ctx context.Context, tx *sql.Tx) error {
 	return m.table.createCompanion(ctx, tx)
 }
 
-func (m *Mirror) addSlot(c column, typeName string) {
+func (m *mirror) addSlot(c column, typeName string) {
 	m.stamp.Slots = append(m.stamp.Slots, slot{Name: c.name, Type: typeName, Role: m.roleOf(c)})
 	m.bindings = append(m.bindings, binding{c, typeName})
 }
 
-func (m *Mirror) roleOf(c column) role {
+func (m *mirror) roleOf(c column) role {
 	offset := c.index - len(m.layout.Input)
 	switch {
 	case offset < 0:
@@ -91,7 +95,7 @@ func (m *Mirror) roleOf(c column) role {
 }
 
 // reopen takes up a table that exists.
-func (m *Mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status batch.Status) (err error) {
+func (m *mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status engine.Status) (err error) {
 	m.stamp, err = parseStamp(found.stamp)
 	if err != nil {
 		return err
@@ -106,7 +110,7 @@ func (m *Mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status b
 	case m.stamp.Version == 1:
 		err = m.adopt(ctx, tx, found, status)
 	case !found.hasCompanion:
-		err = conflict(ErrUntraceable, "its companion table %s is missing, which tells your changes from the job's",
+		err = conflict(errUntraceable, "its companion table %s is missing, which tells your changes from the job's",
 			m.table.companion)
 	default:
 		m.bindSlots(found)
@@ -116,11 +120,14 @@ func (m *Mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status b
 	}
 
 	sameRows := m.stamp.Job == status.ID && m.stamp.Loaded == status.Loaded &&
-		!m.stamp.Selected && len(m.Selection.States) == 0
+		!m.stamp.Selected && len(m.selection.States) == 0
 	displaced := false
 	if m.layout.Key == "" && !sameRows {
-		displaced, err = m.align(ctx, tx)
+		wanted, err := m.identities(m.stamp.Input)
 		if err != nil {
+			return err
+		}
+		if displaced, err = m.align(ctx, tx, wanted); err != nil {
 			return err
 		}
 	}
@@ -133,69 +140,52 @@ func (m *Mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status b
 		return m.sync(func(group []row) error { return m.write(ctx, tx, group) })
 	}
 
-	// A table that has lost rows, or changed its shape, is written from the start.
+	// A table that has lost rows, or changed its shape, is written from the start. A keyed one has no rows to move, so
+	// it needs only those that were loaded since.
+	follows := sameRows || m.layout.Key != "" && !m.stamp.isAhead(status) && !m.stamp.Selected
 	var rows int
 	err = tx.QueryRowContext(ctx, "SELECT count(*) FROM "+m.table.name).Scan(&rows)
-	if sameRows && rows >= status.Rows && slices.Equal(slots, m.stamp.Slots) && m.stamp.Key == m.layout.Key {
+	if follows && rows >= status.Rows && slices.Equal(slots, m.stamp.Slots) && m.stamp.Key == m.layout.Key {
 		m.written = m.stamp.Revision
 	}
 	return err
 }
 
-// checkOwner refuses another job's table. A keyed table outlives journals, so
-// it belongs to any job with the same key and settings.
-func (m *Mirror) checkOwner(status batch.Status) error {
-	key, own := m.stamp.Key, m.stamp.Job == status.ID
+// checkOwner refuses another job's table. A job may take over what another of its journal has written, as its own
+// destination. A keyed table outlives journals, so it belongs to any job with the same key and settings.
+func (m *mirror) checkOwner(status engine.Status) error {
+	key, opts := m.stamp.Key, &m.options
+	ofJournal := m.stamp.Job == status.ID || opts.IsOwn && strings.HasPrefix(m.stamp.Job, status.JournalID)
+	sameSettings := m.stamp.Settings == status.Settings || slices.Contains(opts.FormerSettings, m.stamp.Settings)
 	switch {
-	case key == "" && own:
+	case key == "" && ofJournal:
 		return nil
 	case key == "":
-		return ErrForeign
+		return foreignTable()
 	case table.Match([]string{key}, m.layout.Key) < 0:
-		return conflict(ErrOtherKey, "its rows have accumulated under the key %.60q", key)
-	case m.stamp.isAhead(status) && !m.Inherit:
-		return conflict(ErrUntraceable, "it was last written from another journal, and may have newer rows than this one")
-	case !own && m.stamp.Settings != m.Settings && !m.Redo:
-		return conflict(ErrOtherSettings, "its answers were bought with another prompt, model or setting")
+		return conflict(errOtherKey, "its rows have accumulated under the key %.60q", key)
+	case m.stamp.isAhead(status) && !opts.IsOwn:
+		return conflict(errUntraceable, "it was last written from another journal, and may have newer rows than this one")
+	case m.stamp.Job != status.ID && !sameSettings && !opts.Redo:
+		return conflict(errOtherSettings, "its answers were bought with another prompt, model or setting")
 	}
 	return nil
 }
 
-// bindSlots finds the stamp's slots in the table. They are not yet tied to the
-// results. A slot whose column a user has removed is given up.
-func (m *Mirror) bindSlots(found catalog) {
-	others := slices.Clone(found.columns)
-	take := func(name string) (c storedColumn) {
-		i := slices.IndexFunc(others, func(c storedColumn) bool { return m.table.dialect.sameName(c.name, name) })
-		if i >= 0 && name != "" {
-			c = others[i]
-			others = slices.Delete(others, i, i+1)
-		}
-		return c
-	}
-	take(m.stamp.Position)
-	m.bindings = nil
-	for i, s := range m.stamp.Slots {
-		stored := take(s.Name)
-		if stored.name == "" {
-			m.stamp.Slots[i] = slot{}
-		}
-		m.bindings = append(m.bindings, binding{column{name: stored.name, index: -1}, stored.typeName})
-	}
-	m.userColumns = others
-}
-
 // bindKey finds the key's column and makes it unique.
-func (m *Mirror) bindKey(ctx context.Context, tx *sql.Tx) error {
+func (m *mirror) bindKey(ctx context.Context, tx *sql.Tx) error {
 	if m.layout.Key == "" {
 		return nil
 	}
 	index := table.Match(m.layout.Input, m.layout.Key)
 	i := slices.IndexFunc(m.bindings, func(b binding) bool { return b.index == index })
 	if index < 0 || i < 0 {
-		return conflict(ErrColumn, "the key %.60q must be among its columns", m.layout.Key)
+		return conflict(errColumn, "the key %.60q must be among its columns", m.layout.Key)
 	}
 	m.key = &m.bindings[i]
+	if err := m.table.indexRequests(ctx, tx); err != nil {
+		return err
+	}
 	if err := m.table.dialect.indexKey(ctx, tx, m.key.name); err != nil {
 		return fmt.Errorf("its column %.60q cannot be made unique: %w", m.key.name, err)
 	}

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/engine"
+
 	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,14 +28,16 @@ import (
 const (
 	maxNameBytes = 63
 	// statementValues stays well under the 65,535 arguments that a statement can have.
-	statementValues = 16_000
-	positionColumn  = "sluice_row"
+	statementValues  = 16_000
+	positionColumn   = "sluice_row"
+	lockNotAvailable = "55P03"
 )
 
 // postgresDialect keeps a row's position in a column, and the stamp in the table's comment.
 type postgresDialect struct {
 	db              *sql.DB
 	name, companion string // quoted
+	schema, own     string // not quoted; the schema may be empty
 	setup           string // the statements that start a transaction
 }
 
@@ -45,7 +49,7 @@ func OpenPostgres(ctx context.Context, url, name string) (*Table, error) {
 	}
 	conn.Close(ctx) // It has shown that the server can be reached.
 	db := stdlib.OpenDB(*server.Config)
-	db.SetMaxOpenConns(1)
+	db.SetMaxOpenConns(2) // One holds the claim.
 
 	parts := strings.SplitN(name, ".", 2)
 	own := parts[len(parts)-1]
@@ -55,22 +59,49 @@ func OpenPostgres(ctx context.Context, url, name string) (*Table, error) {
 		parts[len(parts)-1] = fmt.Sprintf("sluice_written_%x", xxhash.Sum64String(own))
 	}
 	d.companion = pgx.Identifier(parts).Sanitize()
+	d.schema, d.own = strings.Join(parts[:len(parts)-1], ""), own
 	// Cells are compared as text, which must not depend on the time zone.
-	d.setup = fmt.Sprintf(`%s; SET LOCAL timezone = 'UTC'; SET LOCAL lock_timeout = '1min';
-		SELECT pg_advisory_xact_lock(%d)`, server.Setup, xxhash.Sum64String(own)>>1)
+	d.setup = server.Setup + `; SET LOCAL timezone = 'UTC'; SET LOCAL lock_timeout = '1min'`
 	return &Table{dialect: d, name: d.name, companion: d.companion, close: db.Close}, nil
 }
 
 func (d postgresDialect) begin(ctx context.Context) (*sql.Tx, error) {
+	return d.beginWith(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", xxhash.Sum64String(d.own)>>1))
+}
+
+func (d postgresDialect) beginWith(ctx context.Context, statement string) (*sql.Tx, error) {
 	tx, err := d.db.BeginTx(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := tx.ExecContext(ctx, d.setup); err != nil {
+	if _, err := tx.ExecContext(ctx, d.setup+"; "+statement); err != nil {
 		_ = tx.Rollback() // The first error says more.
 		return nil, err
 	}
 	return tx, nil
+}
+
+// claim holds a lock in a transaction that stays open, since a pooler would share a session's lock among its clients.
+// The transaction has no snapshot, so it holds up no vacuum.
+func (d postgresDialect) claim(ctx context.Context) (func() error, error) {
+	// The patience lets the server notice that a run was killed.
+	tx, err := d.beginWith(context.WithoutCancel(ctx), `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+		SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = '2s'`)
+	if err != nil {
+		return nil, err
+	}
+	const lock = `SELECT pg_advisory_xact_lock(hashtext(coalesce(nullif($1, ''), current_schema())), hashtext($2))`
+	_, err = tx.ExecContext(ctx, lock, d.schema, d.own)
+	if server, answered := errors.AsType[*pgconn.PgError](err); answered && server.Code == lockNotAvailable {
+		err = engine.ErrLocked
+	}
+	if err == nil { // The server keeps a statement with arguments, and its snapshot, until the next one.
+		err = exec(ctx, tx, "SELECT")
+	}
+	if err != nil {
+		return nil, errors.Join(err, tx.Rollback())
+	}
+	return tx.Rollback, nil
 }
 
 func (d postgresDialect) inspect(ctx context.Context, tx *sql.Tx) (c catalog, err error) {
@@ -124,6 +155,17 @@ func (d postgresDialect) indexKey(ctx context.Context, tx *sql.Tx, column string
 		return err
 	}
 	return exec(ctx, tx, "ALTER TABLE %s ADD UNIQUE (%s)", d.name, quoteName(column))
+}
+
+func (d postgresDialect) indexCompanion(ctx context.Context, tx *sql.Tx, kind, definition string) error {
+	var exists bool
+	err := tx.QueryRowContext(ctx, `SELECT count(*) > 0 FROM pg_index
+		JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+		WHERE indrelid = to_regclass($1) AND attname = $2`, d.companion, kind).Scan(&exists)
+	if err != nil || exists {
+		return err
+	}
+	return exec(ctx, tx, "CREATE INDEX ON %s %s", d.companion, definition)
 }
 
 // systemColumns are in every table.
@@ -194,6 +236,8 @@ func (postgresDialect) encode(cell table.Cell, t table.Type, typeName string) (a
 	return clean, len(clean) != len(literal)
 }
 
+func (postgresDialect) bytes(data []byte) string { return fmt.Sprintf(`decode('%x', 'hex')`, data) }
+
 func (postgresDialect) stored(column string) string { return column + "::text" }
 
 // vector reads pgvector's [1,2] and an array's {1,2}.
@@ -237,7 +281,7 @@ func (postgresDialect) keys(keys []any, typeName string) (string, any) {
 
 // passingCodes start the codes that mean: connection, deadlock, lack of
 // resources, a lock that is held, shutdown.
-var passingCodes = []string{"08", "40", "53", "55P03", "57"}
+var passingCodes = []string{"08", "40", "53", lockNotAvailable, "57"}
 
 // lostConnection has the forms in which the drivers report one.
 var lostConnection = []error{

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -14,8 +15,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
 
@@ -45,33 +45,45 @@ var sqliteTypes = map[table.Scalar]string{
 type sqliteDialect struct {
 	db   *sql.DB
 	name string // not quoted
+	file string // empty in a journal
 }
 
-// InJournal returns a table in the job's own file.
-func InJournal(job *batch.Job, name string) *Table {
-	return sqliteTable(job.DB(), name, func() error { return nil })
+// InJournal returns a table in a journal's own file.
+func InJournal(journal *engine.Journal, name string) *Table {
+	t := sqliteTable(sqliteDialect{db: journal.DB(), name: name}, func() error { return nil })
+	t.inJournal = true
+	return t
 }
 
 // OpenSQLite returns a table in another SQLite file, which is new or holds
 // results already.
 func OpenSQLite(path, name string) (*Table, error) {
-	db, err := journal.OpenDB(path, "rwc")
+	db, err := engine.OpenDB(path, "rwc")
 	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		if _, err := db.Exec(`SELECT 1 FROM sluice_stamps`); err != nil {
-			return nil, errors.Join(ErrForeign, db.Close())
+			return nil, errors.Join(foreignFile(), db.Close())
 		}
 	}
-	return sqliteTable(db, name, db.Close), nil
+	t := sqliteTable(sqliteDialect{db: db, name: name, file: path}, db.Close)
+	t.file = path
+	return t, nil
 }
 
-func sqliteTable(db *sql.DB, name string, closeDB func() error) *Table {
-	return &Table{
-		dialect: sqliteDialect{db, name}, close: closeDB,
-		name: quoteName(name), companion: quoteName("sluice_written_" + name),
+func sqliteTable(d sqliteDialect, closeDB func() error) *Table {
+	return &Table{dialect: d, close: closeDB, name: quoteName(d.name), companion: quoteName(d.companion())}
+}
+
+func (d sqliteDialect) companion() string { return "sluice_written_" + d.name }
+
+// claim has nothing to do in a journal, which has only one run at a time.
+func (d sqliteDialect) claim(context.Context) (func() error, error) {
+	if d.file == "" {
+		return nil, nil
 	}
+	return engine.Claim(d.file + "." + url.PathEscape(strings.ToLower(d.name)) + ".table")
 }
 
 // A querier is a database or a transaction.
@@ -118,7 +130,7 @@ func (d sqliteDialect) inspect(ctx context.Context, tx *sql.Tx) (c catalog, err 
 	if err != nil || !c.exists {
 		return c, err
 	}
-	c.hasCompanion, err = hasTable(ctx, tx, "sluice_written_"+d.name)
+	c.hasCompanion, err = hasTable(ctx, tx, d.companion())
 	if err != nil {
 		return c, err
 	}
@@ -150,6 +162,11 @@ func (d sqliteDialect) setStamp(ctx context.Context, tx *sql.Tx, stamp string) e
 
 func (d sqliteDialect) indexKey(ctx context.Context, tx *sql.Tx, column string) error {
 	return d.index(ctx, tx, "UNIQUE INDEX", "("+quoteName(column)+")", "tbl_name = ?1 AND name GLOB 'sluice_unique*'")
+}
+
+func (d sqliteDialect) indexCompanion(ctx context.Context, tx *sql.Tx, kind, definition string) error {
+	d.name = d.companion()
+	return d.index(ctx, tx, "INDEX", definition, "tbl_name = ?1 AND sql LIKE '%("+kind+")%'")
 }
 
 // index creates an index, unless the schema has one that meets a condition on
@@ -218,6 +235,8 @@ func (sqliteDialect) encode(cell table.Cell, t table.Type, _ string) (any, bool)
 	return cell.Value, false
 }
 
+func (sqliteDialect) bytes(data []byte) string { return fmt.Sprintf("x'%x'", data) }
+
 // stored hides the declared type, for which the driver would parse a date.
 func (sqliteDialect) stored(column string) string { return "+" + column }
 
@@ -230,7 +249,7 @@ func (sqliteDialect) vector(value any) (string, error) {
 }
 
 func (sqliteDialect) insert(_ context.Context, tx *sql.Tx, head, tail string, width int, values []any) error {
-	inserter := journal.NewInserter(tx, head, width, tail)
+	inserter := engine.NewInserter(tx, head, width, tail)
 	for ; len(values) > 0; values = values[width:] {
 		if err := inserter.Add(values[:width]...); err != nil {
 			return err

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 const (
-	stampVersion = 2
+	stampVersion = 3
 	stampPrefix  = "Results of a Sluice job: "
 	// format1 is the stamp of a table that has no companion yet.
 	format1 = "Results of Sluice job %s with columns %s at revision %d"
@@ -25,7 +25,7 @@ type stamp struct {
 	Loaded int64 `json:"loaded"`
 	// Selected is set if only rows in some states were written.
 	Selected bool `json:"selected,omitzero"`
-	// Key is that of the [Layout], and Settings those of the [MirrorOptions].
+	// Key is that of the [Layout], and Settings those of the job's last load.
 	Key      string `json:"key,omitzero"`
 	Settings string `json:"settings,omitzero"`
 	// Position is the name of what holds a row's position.
@@ -59,11 +59,11 @@ func (s stamp) String() string {
 }
 
 // isAhead reports whether the table was last written from another journal, or from a later state of this one.
-func (s stamp) isAhead(journal batch.Status) bool {
+func (s stamp) isAhead(journal engine.Status) bool {
 	return s.Job != journal.ID || max(s.Revision, s.Loaded) > journal.Revision
 }
 
-// parseStamp returns [ErrForeign] for text that is no stamp.
+// parseStamp returns errForeign for text that is no stamp.
 func parseStamp(text string) (stamp, error) {
 	var s stamp
 	var shape string
@@ -73,10 +73,10 @@ func parseStamp(text string) (stamp, error) {
 	}
 	data, ok := strings.CutPrefix(text, stampPrefix)
 	if !ok || json.Unmarshal([]byte(data), &s) != nil {
-		return s, ErrForeign
+		return s, foreignTable()
 	}
 	if s.Version > stampVersion {
-		return s, conflict(ErrUntraceable, "a newer version of Sluice wrote it")
+		return s, conflict(errUntraceable, "a newer version of Sluice wrote it")
 	}
 	return s, nil
 }

@@ -3,8 +3,14 @@ package sink
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/job/internal/problem"
 
 	"github.com/sluice/sluice/job/internal/data/table"
 )
@@ -19,12 +25,20 @@ type Table struct {
 	// The names of the table and its companion are quoted.
 	name, companion string
 	close           func() error
+	// file is the path of a SQLite file, unless that is the job's own and inJournal is set.
+	file      string
+	inJournal bool
+	// release ends the claim, and mirror is set once the table is open.
+	release func() error
+	mirror  *mirror
 }
 
 // A dialect is what differs between databases.
 type dialect interface {
 	// begin starts a transaction that no other job's transaction on the table overlaps.
 	begin(context.Context) (*sql.Tx, error)
+	// claim keeps other runs from the table until release is called. It returns [engine.ErrLocked] if one has it.
+	claim(context.Context) (release func() error, err error)
 	// lock keeps users from writing the table until the transaction ends.
 	lock(context.Context, *sql.Tx) error
 	// rowLock ends a SELECT, to do the same for the rows that it reads from t.
@@ -35,6 +49,9 @@ type dialect interface {
 	setStamp(ctx context.Context, tx *sql.Tx, stamp string) error
 	// indexKey makes a column unique, if it is not yet.
 	indexKey(ctx context.Context, tx *sql.Tx, column string) error
+
+	// indexCompanion adds an index to the companion, unless it has one of that kind.
+	indexCompanion(ctx context.Context, tx *sql.Tx, kind, definition string) error
 
 	// fit makes a column's name acceptable.
 	fit(name string) string
@@ -47,6 +64,8 @@ type dialect interface {
 
 	// encode returns the argument for a cell, and whether NUL characters were removed from it.
 	encode(cell table.Cell, t table.Type, typeName string) (value any, cleaned bool)
+	// bytes returns the literal for some bytes.
+	bytes([]byte) string
 	// stored returns an expression for a quoted column, whose value can be written back as it is.
 	stored(column string) string
 	// vector undoes encode for a vector that was read with stored.
@@ -72,8 +91,56 @@ type storedColumn struct {
 	byDefault      string // an expression, or ""
 }
 
-// Close releases the table's connection.
-func (t *Table) Close() error { return t.close() }
+// isMissing reports whether the table's file does not exist, so that a look at it would make one.
+func (t *Table) isMissing() bool {
+	_, err := os.Stat(t.file)
+	return t.file != "" && err != nil
+}
+
+// Claim implements [Sink].
+func (t *Table) Claim(ctx context.Context) (err error) {
+	t.release, err = t.dialect.claim(ctx)
+	if errors.Is(err, engine.ErrLocked) {
+		return problem.Invalidf("another run is writing it: %w", err).Hint("wait until that has ended")
+	}
+	return err
+}
+
+// Check implements [Sink].
+func (t *Table) Check(ctx context.Context, job *engine.Job, layout Layout) error {
+	if t.isMissing() {
+		return nil
+	}
+	return t.upgrade(ctx, job, layout)
+}
+
+// Open creates the table, or checks that it is this job's and readies it for the job's present rows and columns. It
+// never drops the table, so views and grants stay. A table that is refused is as it was.
+func (t *Table) Open(ctx context.Context, job *engine.Job, layout Layout, opts Options) error {
+	status, err := job.Status()
+	if err != nil {
+		return err
+	}
+	t.mirror = newMirror(t, job, layout, opts)
+	return t.transact(ctx, func(tx *sql.Tx) error { return t.mirror.open(ctx, tx, status) })
+}
+
+// Follow implements [Sink].
+func (t *Table) Follow(ctx context.Context, last <-chan struct{}, patience time.Duration) (Report, error) {
+	report, err := t.mirror.follow(ctx, last, patience)
+	if err == nil {
+		report.Unanswered, err = t.mirror.countUnanswered(ctx)
+	}
+	return report, err
+}
+
+// Close implements [Sink].
+func (t *Table) Close() error {
+	if t.release == nil {
+		return t.close()
+	}
+	return errors.Join(t.release(), t.close())
+}
 
 // transact runs f in a transaction, which it commits if f succeeds.
 func (t *Table) transact(ctx context.Context, f func(*sql.Tx) error) error {
@@ -100,13 +167,31 @@ func (t *Table) createCompanion(ctx context.Context, tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	return exec(ctx, tx, `CREATE TABLE IF NOT EXISTS %[1]s
-		(position %[2]s PRIMARY KEY, identity %[2]s NOT NULL, sent %[2]s NOT NULL, request %[3]s, cells %[3]s NOT NULL);
-		DELETE FROM %[1]s`, t.companion, integer, bytes)
+	err = exec(ctx, tx, `DROP TABLE IF EXISTS %[1]s; CREATE TABLE %[1]s
+		(position %[2]s PRIMARY KEY, identity %[2]s NOT NULL, sent %[2]s NOT NULL, request %[3]s, cells %[3]s NOT NULL)`,
+		t.companion, integer, bytes)
+	if err != nil {
+		return err
+	}
+	return t.addAnswerColumns(ctx, tx)
+}
+
+// addAnswerColumns lets the companion of a keyed table keep each answer as the model gave it, and whether that is to
+// be asked again. Format 2 lacked them.
+func (t *Table) addAnswerColumns(ctx context.Context, tx *sql.Tx) error {
+	return exec(ctx, tx, "ALTER TABLE %s ADD COLUMN answer text; ALTER TABLE %[1]s ADD COLUMN marked integer", t.companion)
+}
+
+// indexRequests makes a look at a keyed table cost no more than the rows that it finds.
+func (t *Table) indexRequests(ctx context.Context, tx *sql.Tx) error {
+	if err := t.dialect.indexCompanion(ctx, tx, "request", "(request)"); err != nil {
+		return err
+	}
+	return t.dialect.indexCompanion(ctx, tx, "marked", "(marked) WHERE marked = 1")
 }
 
 func (t *Table) writeCompanion(ctx context.Context, tx *sql.Tx, values []any) error {
-	names := []string{"position", "identity", "sent", "request", "cells"}
+	names := []string{"position", "identity", "sent", "request", "cells", "answer", "marked"}
 	return t.upsert(ctx, tx, t.companion, names, values)
 }
 
@@ -128,8 +213,8 @@ func exec(ctx context.Context, tx *sql.Tx, format string, parts ...any) error {
 	return err
 }
 
-// attempt runs a statement whose failure leaves the transaction usable.
-func attempt(ctx context.Context, tx *sql.Tx, format string, parts ...any) (done bool, err error) {
+// execInSavepoint runs a statement whose failure leaves the transaction usable.
+func execInSavepoint(ctx context.Context, tx *sql.Tx, format string, parts ...any) (done bool, err error) {
 	if err := exec(ctx, tx, "SAVEPOINT attempt"); err != nil {
 		return false, err
 	}

@@ -6,16 +6,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/batch"
-	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/job/internal/data/table"
+
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/data/record"
 	"github.com/sluice/sluice/job/internal/task/attach"
 	"github.com/sluice/sluice/job/internal/task/media"
 )
-
-// maxRepetitions bounds the search for a key among those of rows that are kept apart although they are equal.
-const maxRepetitions = 1 << 20
 
 var errNoPath = errors.New("the row names no file to attach")
 
@@ -27,22 +25,26 @@ func (t *Task) files(values []string) (files []attach.File) {
 	return files
 }
 
-// hashAttachments returns what a row's files add to its key: their content, and not their names. A file that
-// cannot be read fails its row when that is sent, and gives it a new key once it is mended.
-func (t *Task) hashAttachments(values []string) string {
-	var hashes strings.Builder
+// hashAttachments returns what a row's files add to its key, which is their content, and what they add to its alias.
+// A file that cannot be read fails its row when that is sent, and gives it a new key once it is mended.
+func (t *Task) hashAttachments(values []string) (hashes, names string, unreadable bool) {
 	for _, file := range t.files(values) {
 		hash, err := t.Files.Hash(file)
 		if err != nil {
-			hash = fmt.Sprintf("unreadable %q", file.Path)
+			hash, unreadable = fmt.Sprintf("%s %q", table.UnreadableFile, file.Path), true
 		}
-		hashes.WriteString(hash + "\n")
+		hashes += hash + "\n"
+		if file.Content == nil {
+			names += fmt.Sprintf("at %q\n", file.Path)
+		} else {
+			names += hash + "\n"
+		}
 	}
-	return hashes.String()
+	return hashes, names, unreadable
 }
 
 // Media reads a stored row's files. An error concerns only that row.
-func (t *Task) Media(key batch.Key, data []byte) ([]provider.Medium, error) {
+func (t *Task) Media(key engine.Key, data []byte) ([]provider.Medium, error) {
 	if len(t.attachments) == 0 {
 		return nil, nil
 	}
@@ -70,11 +72,8 @@ func (t *Task) Media(key batch.Key, data []byte) ([]provider.Medium, error) {
 		fmt.Fprintf(&hashes, "%x\n", sha256.Sum256(content))
 	}
 	// The answer will be kept under the key, so it must be about the content that the key was made from.
-	now := journal.KeyOf(t.request(hashes.String()+t.text.fill(row.Needed), row.Repeat))
-	for n := range uint32(maxRepetitions) {
-		if now.Repetition(n) == key {
-			return all, nil
-		}
+	if hashes.String() == row.FileHashes || keyOf(t.shared, hashes.String()+t.text.fill(row.Needed), row.Repeat) == key {
+		return all, nil
 	}
 	return nil, &attach.Error{Path: strings.Join(paths, ", "), Err: attach.ErrChanged}
 }

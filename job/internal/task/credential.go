@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	// credentialHeader matches the names of the headers that can only hold credentials.
-	credentialHeader = regexp.MustCompile(`(?i)(auth|authorization|cookie|api-?key|token|secret)$`)
+	// credentialHeader matches the names of the headers that hold credentials.
+	credentialHeader = regexp.MustCompile(`(?i)key|secret|token|password|auth|cookie`)
 	// headerPart matches a word of a header's value, without the name in "name=value".
 	headerPart = regexp.MustCompile(`(?:[^\s;,&"'=]+=["']?)?([^\s;,&"'=][^\s;,&"']*)`)
 )
@@ -71,4 +71,10 @@ func isDistinctive(text string) bool {
 func LooksLikeKey(text string) bool {
 	const shortest = 16 // Below it are names such as "us-east-1" and "order_id_2024".
 	return len(text) >= shortest && isDistinctive(text) && !strings.ContainsFunc(text, unicode.IsSpace)
+}
+
+// IsCredential reports whether a header's value says who asks rather than what is asked. Written is that value as
+// the user gave it.
+func IsCredential(name, written string) bool {
+	return credentialHeader.MatchString(name) || Unmarked(written) != written
 }

@@ -21,9 +21,8 @@ var (
 // A custom fills in a URL and a body for any JSON API.
 type custom struct {
 	url, body template
-	// identity is the two without their secrets, which do not shape an answer. Format1 is nil if it is the same.
-	identity template
-	format1  *template
+	// identity is the two without their secrets, which do not shape an answer. Format1 is what that format had.
+	identity, format1 template
 }
 
 func (t *Task) useCustom(secrets *Secrets) error {
@@ -55,9 +54,7 @@ func (t *Task) useCustom(secrets *Secrets) error {
 	secrets.GuessJSON(t.Body)
 	t.templates = credentialParam.ReplaceAllString(Unmarked(t.URL), "$1$3") + "\n" + Unmarked(t.Body)
 	c.identity = t.identityTemplate(t.templates)
-	if former := t.format1Templates(); former != t.templates {
-		c.format1 = new(t.identityTemplate(former))
-	}
+	c.format1 = t.identityTemplate(t.format1Templates())
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"bytes"
 	"net/url"
 	"slices"
 	"strings"
@@ -9,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/data/table"
 )
@@ -31,7 +30,7 @@ func secretsOf(key string) *Secrets {
 	return NewSecrets(func(name string) string { return map[string]string{"KEY": key}[name] })
 }
 
-func prepare(t *testing.T, spec Spec, secrets *Secrets, values ...string) (*Task, batch.Row) {
+func prepare(t *testing.T, spec Spec, secrets *Secrets, values ...string) (*Task, engine.Row) {
 	t.Helper()
 	task, err := New(spec, secrets)
 	must(t, err)
@@ -72,7 +71,7 @@ func TestOnlyWhatShapesAnAnswerIsPartOfItsKey(t *testing.T) {
 	} {
 		spec := chat("Say {{text}}")
 		c.change(&spec)
-		if _, row := prepare(t, spec, nil, "hello"); bytes.Equal(row.Request, base.Request) != c.same {
+		if _, row := prepare(t, spec, nil, "hello"); (row.Key == base.Key) != c.same {
 			t.Errorf("another %s: the same key is %v", name, !c.same)
 		}
 	}
@@ -95,7 +94,7 @@ func TestValuesAndSecretsStayTextInAURLAndABody(t *testing.T) {
 	if body.Get("in").Str != `"`+value+`"` || body.Get("whole").Str != value || body.Get("key").Str != key {
 		t.Errorf("the body is %s", r.Body)
 	}
-	if _, again := prepare(t, spec, secretsOf("another"), "..", value); !bytes.Equal(again.Request, row.Request) {
+	if _, again := prepare(t, spec, secretsOf("another"), "..", value); again.Key != row.Key {
 		t.Error("another secret outdates the answer")
 	}
 }
@@ -105,11 +104,8 @@ func TestReadyMadeRequestsAreKeyedByTheirOwnCapAndNotTheirSpacing(t *testing.T) 
 	_, first := prepare(t, chat(""), nil, "a", path, `{"model":"m","messages":[],"max_tokens":5}`)
 	_, spaced := prepare(t, chat(""), nil, "b", path, `{"model": "m", "max_tokens": 5, "messages": []}`)
 	_, longer := prepare(t, chat(""), nil, "c", path, `{"model":"m","messages":[],"max_tokens":9}`)
-	if !bytes.Equal(first.Request, spaced.Request) || bytes.Equal(first.Request, longer.Request) {
-		t.Errorf("the keys are %q, %q and %q", first.Request, spaced.Request, longer.Request)
-	}
-	if !bytes.Equal(first.Format1Request, longer.Format1Request) {
-		t.Errorf("format 1 had no cap in its keys, but these are %q and %q", first.Format1Request, longer.Format1Request)
+	if first.Key != spaced.Key || first.Key == longer.Key {
+		t.Errorf("the keys are %q, %q and %q", first.Key, spaced.Key, longer.Key)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf16"
 
 	"github.com/sluice/sluice/internal/provider"
 )
@@ -29,7 +30,7 @@ var (
 type Secrets struct {
 	getenv func(string) string
 	// Each list is a part of the next. Distinctive has the known secrets that no model would write by chance.
-	distinctive, known, all []string
+	distinctive, known, all []secret
 }
 
 // NewSecrets returns an empty set that looks up {{env:NAME}} with getenv.
@@ -72,23 +73,53 @@ func replaceMarked(text, by string) string {
 }
 
 // Add adds a known secret.
-func (s *Secrets) Add(secret string) {
-	if isDistinctive(secret) {
-		s.distinctive = insert(s.distinctive, secret)
+func (s *Secrets) Add(text string) {
+	if isDistinctive(text) {
+		s.distinctive = insert(s.distinctive, text)
 	}
-	s.known = insert(s.known, secret)
-	s.Guess(secret)
+	s.known = insert(s.known, text)
+	s.Guess(text)
 }
 
 // Guess adds a text that may be a secret.
-func (s *Secrets) Guess(secret string) { s.all = insert(s.all, secret) }
+func (s *Secrets) Guess(text string) { s.all = insert(s.all, text) }
+
+// A secret is a text, with a pattern for all the ways in which JSON or a URL may escape its characters.
+type secret struct {
+	text    string
+	escaped *regexp.Regexp
+}
+
+func newSecret(text string) secret {
+	var pattern strings.Builder
+	for _, char := range text {
+		var inJSON, inURL string
+		for _, unit := range utf16.Encode([]rune{char}) {
+			inJSON += fmt.Sprintf(`\\+u%04x`, unit)
+		}
+		for _, b := range []byte(string(char)) {
+			inURL += fmt.Sprintf("%%%02x", b)
+		}
+		plain := regexp.QuoteMeta(string(char))
+		if char == '/' {
+			plain = `\\*/`
+		}
+		fmt.Fprintf(&pattern, `(?:%s|(?i:%s|%s))`, plain, inJSON, inURL)
+	}
+	return secret{text: text, escaped: regexp.MustCompile(pattern.String())}
+}
 
 // insert keeps longer secrets first, so that one that holds another is replaced whole.
-func insert(secrets []string, secret string) []string {
-	plain, _ := url.QueryUnescape(secret)
-	secrets = append(secrets, secret, plain, EscapeJSON(secret))
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return slices.Compact(secrets)
+func insert(secrets []secret, text string) []secret {
+	unescaped, _ := url.QueryUnescape(text)
+	for _, form := range []string{text, unescaped, url.QueryEscape(text), EscapeJSON(text)} {
+		isKnown := slices.ContainsFunc(secrets, func(s secret) bool { return s.text == form })
+		if len(text) >= shortestSecret && form != "" && !isKnown {
+			secrets = append(secrets, newSecret(form))
+		}
+	}
+	slices.SortStableFunc(secrets, func(a, b secret) int { return len(b.text) - len(a.text) })
+	return secrets
 }
 
 // GuessURL adds the parts of an address that may be secret, and reports whether it has any.
@@ -147,12 +178,12 @@ func (s *Secrets) RedactKnown(text string) string { return redact(text, s.known)
 func (s *Secrets) RedactDistinctive(text string) string { return redact(text, s.distinctive) }
 
 // redactEnd hides the longest start of a secret that text ends in.
-func redactEnd(text string, secrets []string) string {
+func redactEnd(text string, secrets []secret) string {
 	const harmless = 3 // So few characters give nothing away, and often match by chance.
 	longest := harmless
-	for _, secret := range secrets {
-		for n := longest + 1; n < len(secret); n++ {
-			if strings.HasSuffix(text, secret[:n]) {
+	for _, s := range secrets {
+		for n := longest + 1; n < len(s.text); n++ {
+			if strings.HasSuffix(text, s.text[:n]) {
 				longest = n
 			}
 		}
@@ -163,9 +194,16 @@ func redactEnd(text string, secrets []string) string {
 	return text[:len(text)-longest] + provider.Redacted
 }
 
-func redact(text string, secrets []string) string {
-	for _, secret := range secrets {
-		text = provider.NewAccount(&url.URL{}, secret).Redact(text)
+// shortestSecret leaves out stand-ins such as "x" or "EMPTY", which are no secret and would garble the text.
+const shortestSecret = 6
+
+func redact(text string, secrets []secret) string {
+	mayBeEscaped := strings.Contains(text, `\u`) || strings.Contains(text, `\/`) || strings.Contains(text, "%")
+	for _, s := range secrets {
+		text = strings.ReplaceAll(text, s.text, provider.Redacted)
+		if mayBeEscaped {
+			text = s.escaped.ReplaceAllLiteralString(text, provider.Redacted)
+		}
 	}
 	return text
 }

@@ -79,3 +79,6 @@ func (t template) fill(values []string) string {
 	b.WriteString(t.tail)
 	return b.String()
 }
+
+// NamesColumn reports whether a text that may hold secrets also has a {{column}}.
+func NamesColumn(text string) bool { return len(parseWithSecrets(text, new([]string)).parts) > 0 }

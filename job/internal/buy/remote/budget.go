@@ -3,7 +3,7 @@ package remote
 import (
 	"errors"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 const (
@@ -15,10 +15,10 @@ const (
 	maxTinyBatches = 3
 )
 
-// checkWorthSending returns a [*batch.BudgetError] if the end of the budget would go out as a chain of tiny batches.
+// checkWorthSending returns a [*engine.BudgetError] if the end of the budget would go out as a chain of tiny batches.
 func (r *runner) checkWorthSending(b *tracked) error {
 	left := r.Run.Progress().Left
-	short, limited := errors.AsType[*batch.BudgetError](r.overBudget)
+	short, limited := errors.AsType[*engine.BudgetError](r.overBudget)
 	if !limited || b.Rows >= tinyRows || float64(b.Rows) >= tinyShare*float64(left) {
 		r.tinyBatches = 0
 		return nil
@@ -29,5 +29,5 @@ func (r *runner) checkWorthSending(b *tracked) error {
 	}
 	r.Logger.Warn("the rest of the budget covers too few rows at a time to be worth the wait for a batch; live calls "+
 		"can use it up", "covers", b.Rows, "left", left)
-	return &batch.BudgetError{Spent: short.Spent, Next: b.draft.worst + short.Next}
+	return &engine.BudgetError{Spent: short.Spent, Next: b.draft.worst + short.Next}
 }

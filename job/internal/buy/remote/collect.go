@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 )
 
@@ -112,13 +112,13 @@ func (r *runner) settle(b *tracked, results []batchapi.Result) error {
 			continue
 		}
 		delete(calls, numbers[i]) // A result may be repeated.
-		var outcomes []batch.Outcome
-		var receipt batch.Receipt
+		var outcomes []engine.Outcome
+		var receipt engine.Receipt
 		if result.Status != 0 {
 			outcomes, receipt, err = r.Executor.Conclude(call, b.Endpoint, result.Status, result.Body)
 			r.stop(err)
 		}
-		if slices.ContainsFunc(outcomes, func(o batch.Outcome) bool { return o.Answered || o.Failure != nil }) {
+		if slices.ContainsFunc(outcomes, func(o engine.Outcome) bool { return o.Answered || o.Failure != nil }) {
 			b.fruitful = true
 		}
 		r.Run.Settle(call, outcomes, receipt)

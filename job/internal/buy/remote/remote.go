@@ -21,7 +21,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/job/internal/buy"
 )
@@ -43,8 +43,8 @@ const (
 
 // Config says what to buy, and where.
 type Config struct {
-	Run      *batch.Remote
-	Batches  []batch.RemoteBatch // These are out from earlier runs.
+	Run      *engine.Remote
+	Batches  []engine.RemoteBatch // These are out from earlier runs.
 	Executor *buy.Batched
 	Client   *batchapi.Client
 	// Target names the provider and the model in errors.
@@ -289,7 +289,7 @@ func (r *runner) sleep(ctx context.Context, until time.Time) error {
 func (r *runner) interrupted(ctx context.Context) error {
 	select {
 	case <-r.Drain:
-		return batch.ErrDrained
+		return engine.ErrDrained
 	default:
 		return ctx.Err()
 	}

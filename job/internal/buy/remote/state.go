@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 )
 
@@ -67,7 +67,7 @@ type tracked struct {
 	fruitful bool
 }
 
-func resume(stored batch.RemoteBatch) (*tracked, error) {
+func resume(stored engine.RemoteBatch) (*tracked, error) {
 	b := &tracked{id: stored.ID}
 	if err := json.Unmarshal([]byte(stored.State), &b.record); err != nil {
 		return nil, errors.New("the journal's record of a batch is damaged")
@@ -100,7 +100,7 @@ type Status struct {
 }
 
 // Describe lists a job's batches that are out.
-func Describe(job *batch.Job) ([]Status, error) {
+func Describe(job *engine.Job) ([]Status, error) {
 	all, err := job.RemoteBatches()
 	if err != nil {
 		return nil, err
@@ -125,12 +125,12 @@ func Describe(job *batch.Job) ([]Status, error) {
 
 // Forget drops a job's batches without a word to the provider, so that their rows can be bought again. Billed
 // counts their calls as possibly billed.
-func Forget(ctx context.Context, job *batch.Job, billed bool) error {
+func Forget(ctx context.Context, job *engine.Job, billed bool) error {
 	all, err := job.RemoteBatches()
 	if err != nil || len(all) == 0 {
 		return err
 	}
-	run, err := job.Remote(ctx, batch.Options{})
+	run, err := job.Remote(ctx, engine.Options{})
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/batch"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/job/internal/buy"
@@ -169,7 +169,7 @@ func (r *runner) fill(ctx context.Context, b *tracked, tokens int) error {
 }
 
 // encode makes the next call, and returns the endpoint of the batch that it can go into.
-func (r *runner) encode(ready []*batch.Item, drafted int) (call buy.BatchCall, endpoint string, err error) {
+func (r *runner) encode(ready []*engine.Item, drafted int) (call buy.BatchCall, endpoint string, err error) {
 	call, err = r.Executor.Encode(ready, r.Run.BudgetLeft(), drafted+len(r.batches))
 	if err != nil || call.Rejected != nil || call.Items == 0 {
 		return call, "", err
@@ -275,6 +275,6 @@ func (r *runner) failCall(b *tracked, number int, cause, message string) error {
 	if err != nil || calls[number] == nil {
 		return err
 	}
-	r.Run.Settle(calls[number], r.Executor.Fail(calls[number].Items, cause, message), batch.Receipt{})
+	r.Run.Settle(calls[number], r.Executor.Fail(calls[number].Items, cause, message), engine.Receipt{})
 	return r.Run.Save()
 }

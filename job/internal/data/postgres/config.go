@@ -5,7 +5,9 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -144,4 +146,19 @@ func refusedParameter(refusal *pgconn.PgError, parameters map[string]string) str
 		}
 	}
 	return ""
+}
+
+// Identify returns what tells the database and the schema at a URL from any other. A pooler may choose the database
+// by the user's name. It contacts nothing.
+func Identify(address string) (string, error) {
+	server, err := parse(address)
+	if err != nil {
+		return "", err
+	}
+	c := server.Config
+	_, schema, _ := strings.Cut(server.Setup, "search_path")
+	place := fmt.Sprintf("%q", []string{
+		c.Host, fmt.Sprint(c.Port), c.User, c.Database, schema, c.RuntimeParams["search_path"], c.RuntimeParams["options"],
+	})
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(place))), nil
 }

@@ -2,7 +2,7 @@
 //
 // A record is the number of needed values, then for each the number of the cell
 // that holds it (0 for an empty value), then the cells, each a kind, a length
-// and a value. A row's fault and its number as a repeat, if it has them, follow
+// and a value. A row's number as a repeat, its files' hashes and its fault follow
 // as cells of kinds of their own. Numbers are unsigned varints. Journals hold
 // records, so the format is fixed.
 package record
@@ -26,6 +26,7 @@ func (e *FaultError) Error() string { return e.Fault }
 
 // These leave room for further kinds of cell, and still take one byte.
 const (
+	filesKind  table.Kind = 125
 	repeatKind table.Kind = 126
 	faultKind  table.Kind = 127
 )
@@ -46,6 +47,9 @@ func Encode(row table.Row) []byte {
 	}
 	if row.Repeat > 0 {
 		data = appendCell(data, table.Cell{Kind: repeatKind, Value: strconv.Itoa(row.Repeat)})
+	}
+	if row.FileHashes != "" {
+		data = appendCell(data, table.Cell{Kind: filesKind, Value: row.FileHashes})
 	}
 	if row.Fault != "" {
 		data = appendCell(data, table.Cell{Kind: faultKind, Value: row.Fault})
@@ -111,6 +115,8 @@ func decodeCells(dst []table.Cell, data []byte) (table.Row, error) {
 			row.Cells = append(row.Cells, table.Cell{Kind: kind, Value: value})
 		case kind == repeatKind:
 			row.Repeat, _ = strconv.Atoi(value) // Encode wrote it.
+		case kind == filesKind:
+			row.FileHashes = value
 		case kind == faultKind:
 			row.Fault = value
 		default:

@@ -37,7 +37,13 @@ type Row struct {
 	// Fault says why a needed value could not be read, if that is so. The row
 	// then fails alone, and no call is made for it.
 	Fault string
+	// FileHashes stands for the content of the files that go with the row, as
+	// they were when it was read.
+	FileHashes string
 }
+
+// UnreadableFile stands in [Row.FileHashes] for a file that could not be read.
+const UnreadableFile = "unreadable"
 
 // A Reader streams the rows of an input. It is not safe for concurrent use.
 type Reader interface {

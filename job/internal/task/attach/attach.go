@@ -135,6 +135,9 @@ func (f *Files) Read(of File) ([]byte, error) {
 // open returns a regular file of an allowed size.
 func (f *Files) open(path string) (*os.File, int64, error) {
 	r, name, err := f.locate(path)
+	if trimmed := strings.TrimSpace(path); err != nil && trimmed != path { // The spaces were no part of the name.
+		r, name, err = f.locate(trimmed)
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -160,7 +163,7 @@ func (f *Files) open(path string) (*os.File, int64, error) {
 // link into another root. Opening through the root then guards against a link
 // that is changed in between.
 func (f *Files) locate(path string) (root, string, error) {
-	path = filepath.FromSlash(strings.TrimSpace(path))
+	path = filepath.FromSlash(path)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(f.roots[0].resolved, path)
 	}

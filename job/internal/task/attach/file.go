@@ -57,7 +57,7 @@ func parseText(value string) []File {
 	case table.IsHex(value) || strings.HasPrefix(value, "%PDF-"): // A PDF may be all text.
 		return []File{{Content: bytesOf(value)}}
 	}
-	return []File{{Path: path}}
+	return []File{{Path: value}}
 }
 
 func bytesOf(value string) []byte {

@@ -12,7 +12,7 @@ func TestAValueNamesOrHoldsFiles(t *testing.T) {
 	content := []byte{0x89, 0x50}
 	for value, want := range map[string][]File{
 		" ":                                    nil,
-		" a.png\n":                             {{Path: "a.png"}},
+		" a.png\n":                             {{Path: " a.png\n"}},
 		"[1] a.png":                            {{Path: "[1] a.png"}},
 		`\x8950`:                               {{Content: content}},
 		"%PDF-1.4\n":                           {{Content: []byte("%PDF-1.4\n")}},

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"slices"
+)
+
+const (
+	// witnesses is how many failing rows go on to use all their attempts. It is also the fewest failures that
+	// can say something about a job's settings.
+	witnesses = 3
+	// probes is how many other rows are tried from those already read, and again from the rest of the input.
+	probes = 3
+)
+
+// A canary keeps a job whose settings are wrong from paying for every row. It lasts until the first answer.
+//
+// Until then no row becomes a dead letter. Once [Options.Canary] calls have failed, it trips: only a few rows
+// from other parts of the input are tried, since the first ones may all be bad alike. If these fail too, the
+// run ends with all its rows pending.
+type canary struct {
+	size    int // It is 0 once the canary is over.
+	failing int
+	first   *Failure
+	// mixed is set if the failures have different causes.
+	mixed bool
+	// probing is set while the supervisor has yet to read the probes.
+	probing bool
+	// held lists the rows that would be dead letters, and parked those that wait for the verdict.
+	held   []heldItem
+	parked []*Item
+}
+
+type heldItem struct {
+	item   *Item
+	failed itemRecord
+}
+
+func (c *canary) tripped() bool { return c.size > 0 && c.failing >= c.size }
+
+// noteFailureLocked counts a call that brought no answer, unless its first item has failed before. A failure that
+// uses no attempt counts too, since it was paid for.
+func (r *run) noteFailureLocked(item *Item, f *Failure) {
+	c := &r.canary
+	if c.size == 0 || item.failed {
+		return
+	}
+	item.failed = true
+	item.exempt = item.exempt || c.failing < witnesses
+	if c.first == nil {
+		c.first = f
+	}
+	c.mixed = c.mixed || f.Cause != c.first.Cause
+	c.failing++
+	if c.failing != c.size {
+		return
+	}
+	r.recallLocked()
+	for n := min(probes, len(r.fresh)); n > 0; n-- {
+		i := len(r.fresh)*n/min(probes, len(r.fresh)) - 1
+		probe := r.fresh[i]
+		r.fresh = slices.Delete(r.fresh, i, i+1)
+		r.freshBytes -= len(probe.Data)
+		r.probeLocked(probe)
+	}
+	c.probing = true
+	signal(r.wake)
+}
+
+func (r *run) probeLocked(item *Item) {
+	item.exempt = true
+	r.makeDueLocked(item)
+}
+
+// holdLocked stores a final failure as one that the next run would try again.
+func (r *run) holdLocked(item *Item, failed itemRecord) {
+	r.canary.held = append(r.canary.held, heldItem{item, failed})
+	failed.Attempts, failed.Hint = 0, ""
+	r.recordLocked(item, failed)
+}
+
+// parkLocked sets aside the items that are due and must wait for the verdict.
+func (r *run) parkLocked() {
+	r.due = slices.DeleteFunc(r.due, func(item *Item) bool {
+		if !item.exempt {
+			r.canary.parked = append(r.canary.parked, item)
+		}
+		return !item.exempt
+	})
+}
+
+// endCanaryLocked lets the run go on, and the failures stand.
+func (r *run) endCanaryLocked() {
+	if r.canary.size == 0 {
+		return
+	}
+	for _, h := range r.canary.held {
+		r.deadLetterLocked(h.item, h.failed)
+	}
+	r.due = append(r.due, r.canary.parked...)
+	r.canary = canary{}
+}
+
+// judgeCanaryLocked decides when no call is left to wait for.
+func (r *run) judgeCanaryLocked() {
+	c := &r.canary
+	if c.tripped() || len(c.held) >= witnesses && !c.mixed {
+		r.stopLocked(&CanaryError{Rows: max(c.failing, len(c.held)), Failure: c.first})
+	} else {
+		r.endCanaryLocked()
+	}
+}

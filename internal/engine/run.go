@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Execute buys the answers to the selected items, in order, with retries that are due going first. It returns a nil
+// error when none is left, even if some have become dead letters.
+//
+// Cancelling ctx cancels all calls; [Options.Drain] is the gentler way to stop. However it ends, Execute returns once
+// every call has and all outcomes are saved.
+func (j *Job) Execute(ctx context.Context, executor Executor, opts Options) (Progress, error) {
+	if j.readOnly() {
+		return Progress{}, ErrReadOnly
+	}
+	j.turn.Lock()
+	defer j.turn.Unlock()
+	r, err := j.newRun(ctx, executor, opts.withDefaults())
+	if err != nil {
+		return Progress{}, err
+	}
+	j.run.Store(r)
+	defer j.run.Store(nil)
+
+	finished := make(chan struct{})
+	saved := make(chan error)
+	go func() { saved <- r.save(finished) }()
+	r.supervise()
+	close(r.idle)
+	close(finished)
+	if err := <-saved; err != nil {
+		return r.progress(), err
+	}
+	return r.progress(), r.stopped
+}
+
+// A run is one call of [Job.Execute]. Its caller supervises, each call has a goroutine, and one more saves
+// their outcomes.
+type run struct {
+	Options
+	ctx context.Context
+	job *Job
+	// id and started identify the run in the journal.
+	id          int64
+	started     time.Time
+	executor    Executor
+	cursor      *cursor // Only the supervisor uses it.
+	spentBefore float64
+
+	// wake tells the supervisor, and dirty the saver, that there may be something to do. Urgent tells the saver
+	// that calls wait for it.
+	wake, dirty, urgent chan struct{}
+	// idle hands a call to a goroutine that has finished one.
+	idle chan *Call
+
+	mu sync.Mutex
+	// stopped says why no more calls may be sent.
+	stopped error
+	// closing, if set, lets no more calls start, and stops the run once those that have are done.
+	closing error
+	// fresh holds the items that were read from the journal and not yet started, and due those to be asked again.
+	fresh, due []*Item
+	freshBytes int
+	allRead    bool
+	retries    retryQueue
+	canary     canary
+	// alarm is when the supervisor wakes by itself.
+	alarm time.Time
+
+	running int
+	waiting map[*Call]struct{}
+	// bytes adds up the items that are running or to be retried, their expected answers, and unsaved outcomes.
+	bytes int
+	// answerBytes is the recent size of one item's answer.
+	answerBytes int
+
+	// reserved is the most that the running calls can cost, of which holders counts the calls. AtRisk is the
+	// part of it that is in flight.
+	reserved, atRisk float64
+	holders          int
+	reservations     []reservation
+	// inBatches is the most that the remote batches can cost.
+	inBatches float64
+
+	unsaved      []change
+	unsavedCalls []callRecord
+	lastCall     int64
+	writeAhead   writeAhead
+	// savingSince is when the saver began the commit that it is trying to make, and saveErr why that last failed.
+	savingSince time.Time
+	saveErr     error
+
+	counts Counts
+	// retrying, planned and left count rows.
+	retrying, planned, left int
+	tally                   Tally
+}
+
+func (j *Job) newRun(ctx context.Context, executor Executor, opts Options) (*run, error) {
+	status, err := j.Status()
+	if err != nil {
+		return nil, err
+	}
+	r := &run{
+		Options: opts, ctx: ctx, job: j, executor: executor, id: status.lastRun + 1, started: time.Now(),
+		wake: make(chan struct{}, 1), dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		idle:    make(chan *Call),
+		waiting: map[*Call]struct{}{},
+		canary:  canary{size: opts.Canary},
+		counts:  status.Counts, spentBefore: status.Spent(opts.Price),
+	}
+	r.writeAhead.committed = sync.NewCond(&r.mu)
+	if r.lastCall, err = lastCallID(j.readers); err != nil {
+		return nil, err
+	}
+	if r.cursor, err = j.newCursor(&status, opts.Selection); err != nil {
+		return nil, err
+	}
+	if r.planned, err = r.cursor.countRows(&status); err != nil {
+		return nil, err
+	}
+	r.left = r.planned
+	return r, r.leaveOutBatches()
+}
+
+// stopLocked lets no more calls be sent. The first reason stands.
+func (r *run) stopLocked(reason error) {
+	if r.stopped != nil {
+		return
+	}
+	r.stopped = reason
+	r.recallLocked()
+	r.writeAhead.committed.Broadcast()
+	signal(r.wake)
+}
+
+// recallLocked cancels the calls that have not left.
+func (r *run) recallLocked() {
+	for c := range r.waiting {
+		c.cancel()
+	}
+}
+
+// work makes one call after another. A new goroutine for each would spend much of its time growing its stack.
+func (r *run) work(first *Call) {
+	r.attempt(first)
+	for c := range r.idle {
+		r.attempt(c)
+	}
+}
+
+// attempt makes a call and deals with its outcomes.
+func (r *run) attempt(c *Call) {
+	defer c.cancel()
+	outcomes, err := r.executor.Do(c.ctx, c)
+	if err == nil && len(outcomes) != len(c.Items) {
+		err = fmt.Errorf("the executor gave %d outcomes for %d items", len(outcomes), len(c.Items))
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.state == flying {
+		r.landLocked(c, err != nil)
+	}
+	c.state = over
+	delete(r.waiting, c)
+	r.dropPostponedLocked(c)
+	r.running--
+	r.bytes -= c.bytes
+	if err == nil {
+		r.concludeLocked(c, outcomes)
+	} else {
+		r.takeBackLocked(c, err)
+	}
+	r.releaseLocked(c)
+	r.dispatchLocked()
+}

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// busyCalls is how many calls must leave between two commits before a run stops waiting for the disk.
+	busyCalls = 32
+	// On a disk whose commits take longer than slowDisk, no run waits for it: calls would leave late and in bursts.
+	slowDisk = 20 * time.Millisecond
+	// commitWeight makes the time of a commit follow about the last four.
+	commitWeight = 4
+)
+
+// A writeAhead makes sure that every call is on record before it leaves, so that after a kill the count of
+// possibly billed calls, and their cost, are never too low.
+//
+// A call normally waits for the next commit, which it brings forward. Where that would slow the run down, each
+// commit records in advance the calls that are expected to leave before the one after it.
+type writeAhead struct {
+	// Calls are numbered as they ask to leave. Those up to covered are on record, and the commit that is under
+	// way reaches to covering.
+	last, covered, covering int
+	committed               *sync.Cond
+	// awaiting counts the calls that wait for their record. The tally has them as sent and in flight.
+	awaiting int
+	// postponed counts the calls that stay on record although the tally no longer has them, and postponedCost is
+	// the most that they can cost.
+	postponed     int
+	postponedCost float64
+	// costliest is the most that any call so far can cost, and allowance what is on record for each call in advance.
+	costliest, allowance float64
+	// recent counts the calls since intervalStart, and previous those of the interval before.
+	recent, previous int
+	intervalStart    time.Time
+	// commitTime is about how long commits have lately taken.
+	commitTime time.Duration
+}
+
+// awaitRecordLocked waits until a call is on record. It returns false if the run stops first.
+func (r *run) awaitRecordLocked(worst float64) bool {
+	w := &r.writeAhead
+	if worst > w.allowance { // What is on record, or on its way there, is too little for this call.
+		w.covered, w.covering = min(w.covered, w.last), min(w.covering, w.last)
+	}
+	w.last++
+	w.recent++
+	number := w.last
+	w.awaiting++
+	for number > w.covered && r.stopped == nil {
+		signal(r.urgent)
+		w.committed.Wait()
+	}
+	w.awaiting--
+	signal(r.dirty)
+	return number <= w.covered
+}
+
+// keepPostponedLocked keeps a call on record while it waits for quota again.
+func (r *run) keepPostponedLocked(c *Call) {
+	c.postponed = true
+	r.writeAhead.postponed++
+	r.writeAhead.postponedCost += c.worst
+}
+
+// dropPostponedLocked undoes keepPostponedLocked, if need be, for a call that leaves or ends.
+func (r *run) dropPostponedLocked(c *Call) {
+	if !c.postponed {
+		return
+	}
+	c.postponed = false
+	r.writeAhead.postponed--
+	r.writeAhead.postponedCost -= c.worst
+	signal(r.dirty)
+}
+
+// totalsLocked is the tally as it would stand if the process died now.
+func (r *run) totalsLocked() Tally {
+	t := r.tally
+	if t.InFlight > 0 {
+		t.Cost += r.atRisk
+	}
+	return t
+}
+
+// beginRecordLocked returns the totals for a commit.
+func (r *run) beginRecordLocked() Tally {
+	w := &r.writeAhead
+	interval := commitGap + w.commitTime
+	if elapsed := time.Since(w.intervalStart); elapsed >= interval {
+		w.previous = int(time.Duration(w.recent) * interval / elapsed)
+		w.recent, w.intervalStart = 0, time.Now()
+	}
+	advance, expected := 0, max(w.recent, w.previous)
+	// After a kill, what was recorded in advance is lost to a budget, so speed alone does not justify it.
+	budgeted := r.Budget > 0 || r.RunBudget > 0
+	switch {
+	case r.stopped != nil || r.running == 0:
+	case w.commitTime > slowDisk:
+		advance = 2*expected + len(r.waiting)
+	case expected >= busyCalls && !budgeted:
+		advance = 2 * expected
+	}
+	if advance > 0 && expected > 0 {
+		signal(r.dirty) // A later commit takes back what was not used.
+	}
+	totals := r.totalsLocked()
+	totals.Sent += advance
+	totals.InFlight += advance
+	totals.Cost += float64(advance) * w.costliest
+	if w.postponed > 0 {
+		totals.Sent += w.postponed
+		totals.InFlight += w.postponed
+		totals.Cost += w.postponedCost
+	}
+	// This record replaces the last, so what that covered in advance is good only as far as this one reaches.
+	w.covering = w.last + advance
+	w.covered = min(w.covered, w.covering)
+	if w.costliest > w.allowance {
+		w.covered, w.allowance = min(w.covered, w.last), w.costliest
+	}
+	return totals
+}
+
+// endRecordLocked lets the calls go that a commit has put on record.
+func (r *run) endRecordLocked(took time.Duration) {
+	w := &r.writeAhead
+	w.covered = w.covering
+	w.commitTime += (took - w.commitTime) / commitWeight
+	w.committed.Broadcast()
+}

@@ -1,6 +1,0 @@
-//go:build !linux
-
-package journal
-
-// lockFolder does nothing where a folder cannot be locked in part.
-func lockFolder(string) (unlock func(), err error) { return func() {}, nil }
