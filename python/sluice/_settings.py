@@ -34,6 +34,8 @@ class Settings(TypedDict, total=False):
 
     chunk: str
     repeat: int
+    details: bool
+    messages: str
     keep_duplicates: bool
     sample: int
     random: bool
