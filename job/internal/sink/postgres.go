@@ -231,6 +231,10 @@ func (postgresDialect) encode(cell table.Cell, t table.Type, typeName string) (a
 	if cell.IsNull() {
 		return nil, false
 	}
+	// A user has given the type of JSON to a column whose texts are that.
+	if t.Scalar == table.TextScalar && !t.List && strings.HasPrefix(typeName, "json") && table.ValidJSON(cell.Value) {
+		cell.Kind = table.JSON
+	}
 	literal := postgres.Literal(cell, t, typeName)
 	clean := withoutNUL(literal)
 	return clean, len(clean) != len(literal)
