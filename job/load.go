@@ -112,7 +112,7 @@ func (s *session) keying(ctx context.Context) (*engine.Keying, *keyed.Columns, e
 	k := &engine.Keying{RereadAll: s.before.simulated() && !s.description.simulated()}
 	columns := keyed.New(s.before.Input, s.before.Types, s.spec.Key)
 	if held != nil {
-		k.Recall, k.Reset = held.Recall, held.IsAhead
+		k.Recall, k.Format2Keys, k.Reset = held.Recall, held.Format2Keys, held.IsAhead
 	}
 	if k.Reset {
 		columns = keyed.New(nil, nil, s.spec.Key)

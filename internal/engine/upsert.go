@@ -20,6 +20,8 @@ type Keying struct {
 	Reread func(data []byte) (Row, error)
 	// Recall, if set, returns the answers to some keys that are kept elsewhere. The journal takes those that it lacks.
 	Recall func([]Key) (map[Key]Answer, error)
+	// Format2Keys, if set, returns the keys under which that format kept the answers of some rows elsewhere, by ID.
+	Format2Keys func(ids []string) (map[string]Key, error)
 	// Reset drops the job's earlier rows, because its destination has newer ones.
 	Reset bool
 	// RereadAll gives the present settings to the earlier rows that have an answer too.

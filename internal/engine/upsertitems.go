@@ -8,6 +8,9 @@ import (
 
 // findItems returns the ID and the key of each row's item, which it adds if there is none. A skipped row's are zero.
 func (u *upsert) findItems(group []Row, kept map[string]keptRow) ([]itemRecord, error) {
+	if err := u.addFormat2Keys(group); err != nil {
+		return nil, err
+	}
 	items := make([]itemRecord, len(group))
 	var keys []Key
 	for i, row := range group {
@@ -48,6 +51,24 @@ func (u *upsert) findItems(group []Row, kept map[string]keptRow) ([]itemRecord, 
 		items[i].ID, known[key] = id, itemRecord{ID: id}
 	}
 	return items, untried.Flush()
+}
+
+// addFormat2Keys finds the answers of rows that are kept apart, which that format numbered in the order of the rows.
+func (u *upsert) addFormat2Keys(group []Row) error {
+	if !u.KeepDuplicates || u.Keyed.Format2Keys == nil {
+		return nil
+	}
+	ids := make([]string, len(group))
+	for i, row := range group {
+		ids[i] = row.ID
+	}
+	keys, err := u.Keyed.Format2Keys(ids)
+	for i, row := range group {
+		if key, found := keys[row.ID]; found && key.isRepetitionOf(row.Key) {
+			group[i].Formers = append(group[i].Formers, key)
+		}
+	}
+	return err
 }
 
 // itemsByKey returns the ID and the state of the items that exist.

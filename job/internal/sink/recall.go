@@ -53,23 +53,34 @@ func (t *Table) Holdings(ctx context.Context, job *engine.Job, layout Layout) (*
 		})
 		return answers, err
 	}
+	h.Format2Keys = func(ids []string) (keys map[string]engine.Key, err error) {
+		err = t.transact(ctx, func(tx *sql.Tx) error {
+			keys, err = s.format2Keys(ctx, tx, ids)
+			return err
+		})
+		return keys, err
+	}
 	return h, nil
+}
+
+// answerColumn is the expression for the answer that a row of the companion keeps.
+func (s *storedTable) answerColumn() string {
+	if s.stamp.Version < stampVersion {
+		return "NULL"
+	}
+	return "w.answer"
 }
 
 // recall returns the model's own answers, and never a cell that a user has corrected.
 func (s *storedTable) recall(
 	ctx context.Context, tx *sql.Tx, keys []engine.Key, layout Layout,
 ) (map[engine.Key]engine.Answer, error) {
-	column := "answer"
-	if s.stamp.Version < stampVersion {
-		column = "NULL"
-	}
 	requests := make([]string, len(keys))
 	for i := range keys {
 		requests[i] = s.table.dialect.bytes(keys[i][:])
 	}
-	query := fmt.Sprintf("SELECT position, request, %s FROM %s WHERE request IN (%s)",
-		column, s.table.companion, strings.Join(requests, ", "))
+	query := fmt.Sprintf("SELECT position, request, %s FROM %s AS w WHERE request IN (%s)",
+		s.answerColumn(), s.table.companion, strings.Join(requests, ", "))
 	answers := map[engine.Key]engine.Answer{}
 	// inCells has the facts of the answers whose output is only in the table, by position.
 	inCells := map[int64]engine.Answer{}

@@ -47,6 +47,8 @@ type Holdings struct {
 	IsAhead bool
 	// Recall returns the answers that it has to some requests.
 	Recall func([]engine.Key) (map[engine.Key]engine.Answer, error)
+	// Format2Keys returns the requests of those rows that were last written in that format, by their keys.
+	Format2Keys func(ids []string) (map[string]engine.Key, error)
 }
 
 // A Report says what differs between the journal and a copy of its results.

@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -140,4 +141,26 @@ func sameValue(sent, stored any, t table.Type) bool {
 	x, _ := strconv.ParseFloat(a, 64)
 	y, _ := strconv.ParseFloat(b, 64)
 	return x == y
+}
+
+func (s *storedTable) format2Keys(ctx context.Context, tx *sql.Tx, ids []string) (map[string]engine.Key, error) {
+	i := slices.IndexFunc(s.bindings, func(b binding) bool { return s.table.dialect.sameName(b.name, s.stamp.Key) })
+	if i < 0 {
+		return nil, nil
+	}
+	values := make([]any, len(ids))
+	for n, id := range ids {
+		values[n] = id
+	}
+	relation, argument := s.table.dialect.keys(values, s.bindings[i].typeName)
+	query := fmt.Sprintf(`SELECT k.n, w.request FROM %s AS k JOIN %s AS t ON t.%s = k.key
+		JOIN %s AS w ON w.position = %s WHERE %s IS NULL`,
+		relation, s.table.name, quoteName(s.bindings[i].name), s.table.companion, s.position(), s.answerColumn())
+	keys := map[string]engine.Key{}
+	var n int
+	var key engine.Key
+	return keys, eachRow(ctx, tx, query, []any{argument}, []any{&n, &key}, func() error {
+		keys[ids[n]] = key
+		return nil
+	})
 }
