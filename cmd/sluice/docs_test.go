@@ -48,9 +48,42 @@ exists examples/reviews.db labelled.xlsx
 func TestTheCommandsInTheJobGuideWork(t *testing.T) {
 	runPage(t, "docs/batch.md", "env DATABASE_URL="+testserver.StartPostgres(t).URL+`
 exec sh -ex page.sh
-# 58 requests, one added row, all 61 rows under the prompt that names the product, one embedding, 59 translations.
-calls 180
-exists labelled.xlsx german.csv
+# 58 requests, one added row, all 61 rows under the prompt that names the product.
+calls 120
+exists labelled.xlsx
+`)
+}
+
+func TestTheCommandsForTypedAnswersWork(t *testing.T) {
+	runPage(t, "docs/fields.md", `exec sh -ex page.sh
+calls 117
+exists faults.parquet
+sql chats.db 'SELECT count(helpful) FROM results'
+stdout '^1$'
+`)
+}
+
+func TestTheCommandsForOtherRequestsWork(t *testing.T) {
+	runPage(t, "docs/other-apis.md", `exec sh -ex page.sh
+calls 59
+exists replies.jsonl german.csv
+`)
+}
+
+func TestTheRecipesWork(t *testing.T) {
+	vote := strings.TrimSpace(blocks(t, "../../docs/recipes.md", "sql"))
+	runPage(t, "docs/recipes.md", `mkdir reports
+rows reports/long.txt 5000
+rows reports/short.txt 1
+exec sh -ex page.sh
+sql votes.db 'SELECT count(mood) FROM (`+vote+`)'
+stdout '^59$'
+sql parts.db 'SELECT max(chunk) FROM results'
+stdout '^6$'
+sql summaries.db 'SELECT count(output) FROM results'
+stdout '^2$'
+sql judged.db 'SELECT count(polite) FROM results'
+stdout '^59$'
 `)
 }
 
