@@ -23,6 +23,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/sluicetest"
@@ -31,13 +32,17 @@ import (
 // pythonProviders are the kinds of simulated provider that the Python tests can ask for.
 var pythonProviders = map[string]sluicetest.Config{
 	"plain":     {},
-	"groq":      {Dialect: sluicetest.Groq, Limits: smallQuota},
+	"groq":      {Dialect: sluicetest.Groq, Limits: smallTokenQuota},
 	"openai":    {Dialect: sluicetest.OpenAI, Limits: smallQuota},
 	"anthropic": {Dialect: sluicetest.Anthropic, Limits: smallQuota},
 }
 
-// smallQuota has room for 20 calls now, and for 50 more each second.
-var smallQuota = []sluicetest.Limit{{N: 3000, Per: time.Minute, Burst: 3000, Spent: 2980}}
+// Each of these has room for about 20 calls now, and for 50 more each second. Groq's headers state no limit on
+// requests a minute, so its limit is on tokens.
+var (
+	smallQuota      = []sluicetest.Limit{{N: 3000, Per: time.Minute, Burst: 3000, Spent: 2980}}
+	smallTokenQuota = []sluicetest.Limit{{N: 27_000, Unit: sluice.Tokens, Per: time.Minute, Burst: 27_000, Spent: 26_820}}
+)
 
 // A providerFarm serves a new simulated provider under each /KIND/NAME/. Below that, GET stats counts its calls.
 // A prompt that starts with "ECHO " is answered with the rest, and one that holds HOLD only after GET release.

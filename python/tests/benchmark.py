@@ -14,6 +14,7 @@ import sluice
 from sluice._pipe import BINARY
 
 ROWS = 200_000
+PAIRS = 5
 PROMPT = "Review: {{text}}"
 FIELD = "sentiment:positive|neutral|negative"
 
@@ -52,11 +53,14 @@ def main(home):
     importing = statistics.median(import_time() for _ in range(9))
     first_row = seconds(run_frame, frame[:1])  # This one also imports narwhals.
     one_row = statistics.median(seconds(run_frame, frame[:1]) for _ in range(9))
-    pairs = [(seconds(run_frame, frame), seconds(run_command, path)) for _ in range(3)]
+    processor_start = time.process_time()
+    pairs = [(seconds(run_frame, frame), seconds(run_command, path)) for _ in range(PAIRS)]
+    processor = (time.process_time() - processor_start) / PAIRS
     ratio = statistics.median(in_python / as_command for in_python, as_command in pairs)
     print(f"import sluice: {importing:.3f} s")
     print(f"one row: {one_row:.3f} s, and {first_row:.3f} s the first time")
     print(f"{ROWS:,} rows: {ratio:.2f} times the command's time;", *(f"{a:.1f} s against {b:.1f} s;" for a, b in pairs))
+    print(f"Python's own processor time for those rows: {processor:.2f} s")
     assert importing < 0.1
     assert first_row < 0.3
     assert one_row < 0.3
