@@ -22,7 +22,7 @@ type pipeRequest struct {
 	Command string `json:"command"`
 	// Settings has the keys of a job file, or of the proxy's config file.
 	Settings map[string]any `json:"settings"`
-	// Columns and Rows describe the caller's frame.
+	// Columns and Rows describe the caller's table.
 	Columns []string `json:"columns"`
 	Rows    int      `json:"rows"`
 }
@@ -73,29 +73,22 @@ func (p *pipe) serve(ctx context.Context) error {
 	return usagef("the command must be run, plan or proxy, not %q", p.Command)
 }
 
-// openFrame checks the job, asks for the columns that it needs, and returns its input.
-func (p *pipe) openFrame() (*job.Frame, io.Reader, error) {
-	spec, err := job.FromKeys(p.Settings)
+// openTable checks the job, asks for the columns that it needs, and returns its input.
+func (p *pipe) openTable() (*pipeTable, io.Reader, error) {
+	table, err := newPipeTable(p.pipeRequest)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := (givenFlags{}).apply(&spec); err != nil {
-		return nil, nil, err
-	}
-	frame, err := job.NewFrame(spec, p.Columns, p.Rows, job.Options{})
-	if err != nil {
-		return nil, nil, err
-	}
-	stderr.emit(event{Needed: frame.Needed})
+	stderr.emit(event{Needed: table.Needed})
 	input, rows := io.Pipe()
 	go func() {
-		err := frame.CopyRows(rows, p.in)
+		err := table.copyRows(rows, p.in)
 		rows.CloseWithError(err)
 		if err == nil {
 			p.relayInterrupts()
 		}
 	}()
-	return frame, input, nil
+	return table, input, nil
 }
 
 // relayInterrupts takes each further line for a Ctrl-C, and the end of the input for a terminal that has closed.
@@ -110,52 +103,46 @@ func (p *pipe) relayInterrupts() {
 }
 
 func (p *pipe) run(ctx context.Context) error {
-	frame, input, err := p.openFrame()
+	table, input, err := p.openTable()
 	if err != nil {
 		return err
 	}
-	if err := frame.MakeFolder(); err != nil {
+	if err := table.makeFolder(); err != nil {
 		return err
 	}
 	if p.Rows == 0 {
 		// The job runs on a blank row, only to learn the columns of its results.
-		summary, err := job.Run(ctx, frame.Spec, job.Options{Stdin: input, Stdout: io.Discard})
-		announceResults(frame, summary)
+		summary, err := job.Run(ctx, table.spec, job.Options{Stdin: input, Stdout: io.Discard})
+		table.announceResults(summary)
 		return err
 	}
 	summary, err := runJob(ctx, func(ctx context.Context, opts job.Options) (*job.Summary, error) {
 		opts.Stdin, opts.Stdout = input, p.out
-		summary, err := job.Run(ctx, frame.Spec, opts)
+		summary, err := job.Run(ctx, table.spec, opts)
 		if summary != nil && summary.Results != "" {
-			summary.Results = "returned, and kept in " + frame.Spec.Journal
+			summary.Results = "returned, and kept in " + table.spec.Journal
 		}
 		return summary, err
 	})
-	announceResults(frame, summary)
+	table.announceResults(summary)
 	return conclude(summary, err)
-}
-
-func announceResults(frame *job.Frame, summary *job.Summary) {
-	if summary != nil && summary.Results != "" {
-		stderr.emit(event{Results: &resultsEvent{frame.Position, frame.Added(summary)}})
-	}
 }
 
 func (p *pipe) plan(ctx context.Context) error {
 	if p.Rows == 0 {
 		return usagef("there are no rows to plan for")
 	}
-	frame, input, err := p.openFrame()
+	table, input, err := p.openTable()
 	if err != nil {
 		return err
 	}
 	signals := watchSignals(ctx)
 	defer signals.stop()
-	prospect, err := job.Plan(signals.ctx, frame.Spec, job.Options{Stdin: input})
+	prospect, err := job.Plan(signals.ctx, table.spec, job.Options{Stdin: input})
 	if err != nil {
 		return err
 	}
-	text := stderr.spellSheet(forecastSheet(prospect, frame.Spec.Budget.Amount))
+	text := stderr.spellSheet(forecastSheet(prospect, table.spec.Budget.Amount))
 	stderr.emit(event{Plan: &planEvent{prospect, text}})
 	return nil
 }

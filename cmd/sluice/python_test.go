@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,7 +83,8 @@ func newFarmedProvider(config sluicetest.Config) http.Handler {
 	mux.HandleFunc("GET /release", func(http.ResponseWriter, *http.Request) { close(released) })
 	mux.HandleFunc("GET /stats", func(w http.ResponseWriter, _ *http.Request) {
 		s := provider.Stats()
-		fmt.Fprintf(w, `{"Calls":%d,"Served":%d,"Refused":%d,"Held":%d}`, s.Calls, s.Served, s.Refused, held.Load())
+		fmt.Fprintf(w, `{"Calls":%d,"Served":%d,"Refused":%d,"Tokens":%d,"Held":%d}`,
+			s.Calls, s.Served, s.Refused, s.Input+s.Output, held.Load())
 	})
 	return mux
 }
@@ -139,10 +139,9 @@ func TestThePythonPackage(t *testing.T) {
 
 func TestPythonKnowsEverySetting(t *testing.T) {
 	var jobSettings []string
-	for field := range reflect.TypeFor[job.Spec]().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if name != "prompt" && !slices.Contains(job.NotForFrames, name) {
-			jobSettings = append(jobSettings, name)
+	for _, setting := range job.Settings() {
+		if setting.Name != "prompt" && !slices.Contains(notForPipe, setting.Name) {
+			jobSettings = append(jobSettings, setting.Name)
 		}
 	}
 	var proxySettings []string

@@ -57,20 +57,17 @@ class Table:
     def joined(self, positions: list[int], columns: list[Column]) -> Any:
         frame = self._frame if len(positions) == self.rows else self._frame[positions, :]
         if not frame.implementation.is_pandas_like():
-            series = (
-                nw.new_series(
-                    c.name, [_for_arrow(v, c.type) for v in c.values], _dtype(c.type), backend=frame.implementation
-                )
-                for c in columns
-            )
-            return frame.with_columns(*series).to_native()
+            for name, kind, values in columns:
+                fitted = [_for_arrow(value, kind) for value in values]
+                frame = frame.with_columns(nw.new_series(name, fitted, _dtype(kind), backend=frame.implementation))
+            return frame.to_native()
         # Plain narwhals would make floats of integers with nulls, and would need pyarrow for lists.
         pandas = nw.get_native_namespace(frame)
         native = frame.to_native().copy()
         for column in columns:
             dtype = _PANDAS_TYPES.get(str(column.type), "object")
-            values = pandas.Series(_for_python(column), dtype=dtype, index=native.index)
-            native[self.columns.get(column.name, column.name)] = values
+            series = pandas.Series(_for_python(column), dtype=dtype, index=native.index)
+            native[self.columns.get(column.name, column.name)] = series
         return native
 
 

@@ -22,6 +22,7 @@ class Settings(TypedDict, total=False):
     prompt_file: Path
     system: str
     system_file: Path
+    messages: str
     embed: str
     attach: Texts
     attach_root: Path | Sequence[Path]
@@ -34,8 +35,6 @@ class Settings(TypedDict, total=False):
 
     chunk: str
     repeat: int
-    details: bool
-    messages: str
     keep_duplicates: bool
     sample: int
     random: bool
@@ -59,6 +58,7 @@ class Settings(TypedDict, total=False):
     timeout: str
     max_wait: str
     keep_going: bool
+    details: bool
     journal: Path
     redo: bool
 

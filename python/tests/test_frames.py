@@ -137,6 +137,29 @@ def test_chunks_and_repeats_repeat_the_row(provider, make):
     ]
 
 
+@each_kind
+def test_details_have_their_types(provider, make):
+    before = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=1)
+    frame = make(texts(*(f"row {i}" for i in range(7)), ""))
+    priced = provider.settings | {"price_in": 1e6, "price_out": 1e6}
+    *answered, skipped = records(sluice.run(frame, "{{text}}", pack=7, details=True, **priced))
+    for row in answered:
+        assert before < row["answered_at"] <= datetime.datetime.now(datetime.UTC)
+        assert (row["model"], row["pack"]) == ("openai/m", 7)
+    tokens = sum(row["input_tokens"] + row["output_tokens"] for row in answered)
+    assert sum(row["cost"] for row in answered) == pytest.approx(tokens)
+    assert tokens == provider.count("Tokens")
+    assert skipped["answered_at"] is skipped["cost"] is None
+
+
+@each_kind
+def test_a_column_of_conversations_needs_no_prompt(provider, make):
+    chats = [[{"role": "user", "content": f"ECHO é{i}"}] for i in range(2)]
+    result = sluice.run(make([{"chat": chat} for chat in chats]), messages="chat", **provider.settings)
+    assert column(result, "output") == ["é0", "é1"]
+    assert column(result, "chat") == chats
+
+
 def test_repeats_repeat_the_index(provider):
     frame = pd.DataFrame(texts("a", "b"), index=pd.MultiIndex.from_tuples([("x", 2), ("x", 1)]))
     result = sluice.run(frame, "ECHO {{text}}", repeat=2, **provider.settings)
