@@ -22,7 +22,9 @@ func TestSettingsThatCouldNotDoWhatTheySeemToAreRefused(t *testing.T) {
 			s.Fallbacks = []job.Target{dear}
 			r.prices(sluicetest.Price{Input: 1, Output: 1}, 5)
 		},
-		"cannot hold a {{column}}":              func(_ *rig, s *job.Spec) { s.Headers = []string{"Idempotency-Key: {{text}}"} },
+		"cannot hold a {{column}}": func(_ *rig, s *job.Spec) {
+			s.Headers = []string{"Idempotency-Key: {{text}}"}
+		},
 		"are the same for all rows":             func(_ *rig, s *job.Spec) { s.Params = []string{"user={{text}}"} },
 		"use `repeat`":                          func(_ *rig, s *job.Spec) { s.Params = []string{"n=5"} },
 		"could mean the server at":              func(r *rig, s *job.Spec) { r.check(s.Set("target", "openai/other")) },

@@ -168,9 +168,10 @@ type candidate struct {
 
 // read returns up to so many items from an index on, and the index at which to go on.
 func (c *cursor) read(from, most int) (page []*Item, next int, err error) {
-	const selected = ` LEFT JOIN sluice_items i ON i.id = item LEFT JOIN sluice_calls c ON c.id = call
+	const selected = ` LEFT JOIN sluice_items i ON i.id = item
 		WHERE item <> 0 AND (state IS NOT 1 OR marked)`
-	const columns = `, line, data, item, r.key, state, attempts, round, due, cause, hint, cap FROM `
+	const columns = `, line, data, item, r.key, state, attempts, round, due, cause, hint,
+		iif(state = 3, (SELECT cap FROM sluice_calls WHERE id = call), NULL) FROM `
 	text := `SELECT position - ?1 - 1` + columns + `{rows} r` + selected + ` AND position > ?1 ORDER BY position`
 	args := []any{from}
 	next = c.last

@@ -10,7 +10,8 @@ import (
 // A Job is one result set of a journal. It is safe for concurrent use; loads and runs take turns.
 type Job struct {
 	*Journal
-	set int64
+	set   int64
+	brief bool
 }
 
 // sql completes a statement in which {rows} stands for the table of the job's rows.

@@ -119,29 +119,37 @@ func (j *Job) results(from, condition string, args ...any) iter.Seq2[Result, err
 	if err != nil {
 		return failed[Result](err)
 	}
-	text := j.sql(`SELECT position, line, data, r.key, ifnull(settings, ?1),
-		?2 AND item <> 0 AND position > (SELECT min(position) FROM {rows} WHERE item = r.item),
-		iif(item = 0, -1, ifnull(state, 0)), ifnull(attempts, 0), ifnull(cause, ''), nullif(raw, ''), ifnull(text, ''),
-		ifnull(details, ''), ifnull(marked, 0), ifnull(target, ''), ifnull(c.items, 0), ifnull(ended, 0), ifnull(took, 0),
-		` + shareOfCall + ` FROM ` + from + ` LEFT JOIN sluice_calls c ON c.id = call ` + condition)
-	return query(j.readers, scanResult, text, append([]any{h.settings, h.Duplicates > 0}, args...)...)
+	columns := `position, line, data, iif(item = 0, -1, ifnull(state, 0)), text, nullif(cause, ''), nullif(raw, '')`
+	if !j.brief {
+		columns += `, r.key, ifnull(settings, ?1),
+			?2 AND item <> 0 AND position > (SELECT min(position) FROM {rows} WHERE item = r.item), ifnull(attempts, 0),
+			ifnull(details, ''), ifnull(marked, 0), ifnull(target, ''), ifnull(c.items, 0), ifnull(ended, 0), ifnull(took, 0),
+			` + shareOfCall
+		from += ` LEFT JOIN sluice_calls c ON c.id = call`
+	}
+	text := j.sql(`SELECT ` + columns + ` FROM ` + from + ` ` + condition)
+	return query(j.readers, j.scanResult, text, append([]any{h.settings, h.Duplicates > 0}, args...)...)
 }
 
-func scanResult(rows *sql.Rows) (Result, error) {
+func (j *Job) scanResult(rows *sql.Rows) (Result, error) {
 	// The fields have the driver's own types, which it fills in without reflection.
 	var s struct {
-		position, line, duplicate, state, attempts, marked, shared, ended, took, input, output int64
+		position, line, state, duplicate, attempts, marked, shared, ended, took, input, output int64
+		text, cause                                                                            sql.NullString
+		raw                                                                                    []byte
 		Result
-		failure Failure
 	}
 	r := &s.Result
-	err := rows.Scan(&s.position, &s.line, &r.Data, &r.Key, &r.Settings, &s.duplicate,
-		&s.state, &s.attempts, &s.failure.Cause, &s.failure.Raw, &r.Output,
-		&r.Details, &s.marked, &r.Target, &s.shared, &s.ended, &s.took, &s.input, &s.output, &r.Cost)
+	targets := []any{&s.position, &s.line, &r.Data, &s.state, &s.text, &s.cause, &s.raw}
+	if !j.brief {
+		targets = append(targets, &r.Key, &r.Settings, &s.duplicate, &s.attempts,
+			&r.Details, &s.marked, &r.Target, &s.shared, &s.ended, &s.took, &s.input, &s.output, &r.Cost)
+	}
+	err := rows.Scan(targets...)
 	r.Position, r.Line, r.Attempts, r.Duplicate = int(s.position), int(s.line), int(s.attempts), s.duplicate != 0
 	switch s.state {
 	case int64(stateAnswered):
-		r.State, r.Marked, r.Shared = Answered, s.marked != 0, int(s.shared)
+		r.State, r.Output, r.Marked, r.Shared = Answered, s.text.String, s.marked != 0, int(s.shared)
 		r.InputTokens, r.OutputTokens, r.Took = int(s.input), int(s.output), time.Duration(s.took)*time.Millisecond
 		if s.ended != 0 {
 			r.At = time.UnixMilli(s.ended).UTC()
@@ -155,11 +163,15 @@ func scanResult(rows *sql.Rows) (Result, error) {
 		r.State = Pending
 	}
 	if s.state >= int64(stateRetrying) {
-		r.Failure = &Failure{Cause: s.failure.Cause, Message: r.Output, Raw: s.failure.Raw}
+		r.Failure = &Failure{Cause: s.cause.String, Message: s.text.String, Raw: s.raw}
 	}
 	r.Answer = Answer{}
 	return *r, err
 }
+
+// Brief returns the job with results that have only their Position, Line, Data, State, Output and Failure. Those are
+// read in half the time.
+func (j *Job) Brief() *Job { return &Job{Journal: j.Journal, set: j.set, brief: true} }
 
 // Overhead returns the tokens and the cost of all the journal's calls that are no share of this job's answers: failed
 // attempts, checks, lost calls, and answers that were replaced or are not in use. It reads all the job's rows.

@@ -70,6 +70,14 @@ var (
 // Names returns the name of each cell that [Layout.Cells] gives, as files have it.
 func (l Layout) Names() []string { return namesOf(l.columns(nil, "", nil)) }
 
+// jobFor returns the job with results that have no more than the layout needs.
+func (l Layout) jobFor(job *engine.Job) *engine.Job {
+	if l.Model || l.Details || l.Key != "" {
+		return job
+	}
+	return job.Brief()
+}
+
 // FieldColumn returns the index of a field's cell.
 func (l Layout) FieldColumn(field int) int {
 	return len(l.Names()) - len(l.details()) - len(l.Fields) + field

@@ -48,7 +48,7 @@ type mirror struct {
 func newMirror(t *Table, job *engine.Job, layout Layout, opts Options) *mirror {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return &mirror{
-		storedTable: &storedTable{table: t}, source: source{job, layout, opts.Selection},
+		storedTable: &storedTable{table: t}, source: source{layout.jobFor(job), layout, opts.Selection},
 		options: opts, changes: map[int64]Report{},
 	}
 }

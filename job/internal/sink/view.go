@@ -19,7 +19,7 @@ type view struct {
 }
 
 func newView(job *engine.Job, layout Layout, format table.Format, opts Options) (v *view, err error) {
-	v = &view{job: job, layout: layout, format: format, options: opts}
+	v = &view{job: layout.jobFor(job), layout: layout, format: format, options: opts}
 	v.columns, v.cellsOf = layout.columns(nil, "", nil), layout.Cells
 	if layout.Ready && format == table.JSONL && len(opts.Selection.Columns) == 0 && !layout.Details {
 		v.columns, v.cellsOf = batchColumns, layout.batchCells
