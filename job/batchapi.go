@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math"
 	"net/http"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/internal/send"
-	"github.com/sluice/sluice/job/internal/buy"
 	"github.com/sluice/sluice/job/internal/buy/remote"
 )
 
@@ -71,50 +69,38 @@ func (s *session) newBatchClient(transport http.RoundTripper) (*batchapi.Client,
 }
 
 // buy makes one pass over the job's rows, live or through the Batch API.
-func (p *purchase) buy(ctx context.Context, e *buy.Executor, opts engine.Options) (engine.Progress, error) {
+func (p *purchase) buy(ctx context.Context) (err error) {
 	if !p.spec.BatchAPI {
-		return p.job.Execute(ctx, e, opts)
+		return p.live(ctx)
 	}
 	var deadline *remote.Deadline
 	if p.spec.Deadline > 0 && !p.cancelling {
-		var err error
 		if deadline, err = p.planDeadline(ctx); err != nil {
-			return engine.Progress{}, err
+			return err
 		}
 	}
-	total, err := p.buyBatches(ctx, e, opts, deadline, p.cancelling)
-	if !errors.Is(err, remote.ErrGoLive) {
-		return total, err
+	if err := p.inBatches(ctx, deadline, p.cancelling); !errors.Is(err, remote.ErrGoLive) {
+		return err
 	}
 
-	// The rows that are in no batch need not wait for the batches to end.
-	live := func(opts engine.Options) (engine.Progress, error) { return p.job.Execute(ctx, e, opts) }
-	collect := func(opts engine.Options) (engine.Progress, error) { return p.buyBatches(ctx, e, opts, nil, true) }
-	for _, phase := range []func(engine.Options) (engine.Progress, error){live, collect, live} {
-		rest := opts
-		if opts.RunBudget > 0 {
-			rest.RunBudget = max(opts.RunBudget-total.Cost, math.SmallestNonzeroFloat64)
-		}
-		if total.Answers > 0 {
-			rest.Canary = 0
-		}
-		progress, err := phase(rest)
-		total.Tally = total.Plus(progress.Tally)
-		// A cancelled batch gives back what it held of the budget.
-		heldBack := errors.As(err, new(*engine.BudgetError)) && len(p.batches()) > 0
-		if err != nil && !heldBack {
-			return total, err
-		}
+	// The rows that are in no batch need not wait for the batches to end, which gives back what they hold of the budget.
+	if err := p.live(ctx); err != nil && !errors.As(err, new(*engine.BudgetError)) {
+		return err
+	}
+	if err := p.inBatches(ctx, nil, true); err != nil {
+		return err
+	}
+	if err := p.live(ctx); err != nil {
+		return err
 	}
 	if late := time.Since(deadline.At); late > 0 {
 		p.Logger.Warn("the deadline was missed", "by", late.Round(time.Second))
 	}
-	return total, nil
+	return nil
 }
 
-func (p *purchase) buyBatches(
-	ctx context.Context, e *buy.Executor, opts engine.Options, deadline *remote.Deadline, cancel bool,
-) (engine.Progress, error) {
+// inBatches makes one pass through the Batch API. With cancel it only ends the batches that are out.
+func (p *purchase) inBatches(ctx context.Context, deadline *remote.Deadline, cancel bool) error {
 	transport := p.Base
 	if transport == nil && p.targets[0].simulated {
 		transport = demo.New(0)
@@ -125,26 +111,27 @@ func (p *purchase) buyBatches(
 	}
 	client, err := p.newBatchClient(transport)
 	if err != nil {
-		return engine.Progress{}, invalid(err)
+		return invalid(err)
 	}
 	out, err := p.job.RemoteBatches()
 	if err != nil {
-		return engine.Progress{}, err
+		return err
 	}
-	run, err := p.job.Remote(ctx, opts)
+	run, err := p.job.Remote(ctx, p.opts)
 	if err != nil {
-		return engine.Progress{}, err
+		return err
 	}
-	batched := e.Batched(batchapi.Discount, client.AddsDiscounts())
+	batched := p.executor.Batched(batchapi.Discount, client.AddsDiscounts())
 	defer batched.Close()
 	err = remote.Run(ctx, remote.Config{
 		Run: run, Batches: out, Executor: batched, Client: client, Target: p.targets[0].Name,
-		Trial: opts.Canary > 0 && run.Progress().Answered == 0, Deadline: deadline, Cancel: cancel,
+		Trial: p.opts.Canary > 0 && run.Progress().Answered == 0, Deadline: deadline, Cancel: cancel,
 		Changed: func() { p.shownBatches.Store(new(p.batches())) },
 		MaxWait: p.spec.MaxWait, Drain: p.Drain, Redact: p.secrets.Redact, Logger: p.Logger,
 	})
 	p.shownBatches.Store(nil)
-	return run.Close(), p.explainBatches(err)
+	p.opts.Earlier = p.opts.Earlier.Plus(run.Close().Tally)
+	return p.explainBatches(err)
 }
 
 // batches lists the batches that are out. A journal that cannot be read is reported elsewhere.

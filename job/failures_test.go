@@ -137,7 +137,7 @@ func TestEachKindOfBadRowHasItsOwnCause(t *testing.T) {
 			cause, raw string
 			calls      int
 		}{
-			10: {"too-long", "key [key]", 1}, 20: {"invalid-answer", "Sure!", batch.DefaultAttempts},
+			10: {"too-long", "key [key]", 1}, 20: {"invalid-answer", "Sure!", sameAnswerCalls},
 			30: {"cut-off", "on and on", 1}, 40: {"refused", "I cannot", 1},
 		} {
 			failure := results[row].Failure

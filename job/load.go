@@ -29,7 +29,7 @@ func (s *session) load(ctx context.Context, dryRun bool) error {
 			Hint("give that key again, or give this job another `out` or `table`")
 	}
 	// A request that no target takes must be found out before the journal is changed.
-	if _, err := s.newExecutor(nil, s.spec.Pack, "", func() int { return 0 }); err != nil {
+	if err := s.buyConfig(s.spec.Pack).Validate(); err != nil {
 		return err
 	}
 	if err := s.checkBatches(ctx, dryRun); err != nil {

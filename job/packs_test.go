@@ -130,15 +130,16 @@ func TestTheSpotCheck(t *testing.T) {
 	simulate(t, "allows for the model's own noise", 800, scarceRequests(sluicetest.Packs{}, 0.2), func(r *rig) {
 		const jobs = 6
 		r.spec.Fields, r.spec.Pack = moodFields, 20
-		finished := 0
+		finished, checked := 0, 0
 		for i := range jobs {
 			r.spec.Out = r.path(fmt.Sprint(i, ".jsonl"))
 			summary, err := r.run()
-			within(r, "rows checked", summary.Pack.Checked, 8, 200)
+			checked += summary.Pack.Checked
 			if err == nil {
 				finished++
 			}
 		}
+		within(r, "rows checked in a job", checked/jobs, 40, 300)
 		within(r, "jobs that were not stopped", finished, jobs/2, jobs)
 	})
 }
@@ -178,7 +179,9 @@ func TestAMonthOfAFreeQuotaTakesAboutTwoDaysInPacks(t *testing.T) {
 			"200k tokens/d burst 200k"))
 		prospect, err := job.Plan(r.Context(), planned, r.options())
 		r.check(err)
-		took := r.finish(0).Took
+		summary := r.finish(0)
+		took := summary.Took
+		r.Logf("%+v %+v", summary.Run, summary.Pack)
 		within(r, "time", took, 0, 60*time.Hour)
 		r.Log("forecast:", prospect.Time)
 		within(r, "error of the forecast", math.Abs(float64(prospect.Time)/float64(took)-1), 0, 0.2)

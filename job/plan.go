@@ -86,6 +86,9 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 			p.Addresses = append(p.Addresses, t.Name+" at "+s.secrets.Redact(t.address()))
 		}
 	}
+	if err := buy.Condemn(s.buyConfig(s.spec.Pack)); err != nil {
+		return nil, err
+	}
 	if p.Job, err = s.job.Status(); err != nil {
 		return nil, err
 	}
@@ -127,11 +130,7 @@ func openCopy(journal, path string) (*engine.Journal, error) {
 }
 
 func (s *session) forecast(ctx context.Context, status *engine.Status, pack Pack) (Forecast, error) {
-	memory, err := s.job.Note(s.memoryNote())
-	if err != nil {
-		return Forecast{}, err
-	}
-	e, err := s.newExecutor(status, pack, memory, func() int { return status.Pending })
+	e, err := buy.New(s.buyConfig(pack))
 	if err != nil {
 		return Forecast{}, err
 	}

@@ -118,22 +118,20 @@ type Overhead struct {
 // A watcher reports on a run, to the caller and to the journal.
 type watcher struct {
 	*purchase
-	executor *buy.Executor
 	// toNote carries progress to the goroutine that writes notes, so that a locked journal holds up no report.
 	// The fields below are that goroutine's.
 	toNote chan Progress
-	// notes holds what the journal has been told.
-	notes map[string]string
-	wait  Wait
+	// wait is what the journal has been told.
+	wait Wait
 	// answers is how many there were at remembered, when the executor's memory was last saved.
 	answers    int
 	remembered time.Time
 }
 
 // watch reports on the run until stop is called.
-func (p *purchase) watch(e *buy.Executor, before engine.Status) (stop func()) {
-	w := &watcher{purchase: p, executor: e, toNote: make(chan Progress, 1), notes: map[string]string{}}
-	w.note(waitNote, "")
+func (p *purchase) watch(before engine.Status) (stop func()) {
+	w := &watcher{purchase: p, toNote: make(chan Progress, 1)}
+	w.noteWait("")
 	if p.Progress != nil {
 		p.Progress(Progress{Progress: engine.Progress{Counts: before.Counts}})
 	}
@@ -143,7 +141,7 @@ func (p *purchase) watch(e *buy.Executor, before engine.Status) (stop func()) {
 		for progress := range w.toNote {
 			w.takeNotes(progress)
 		}
-		w.note(p.memoryNote(), e.Memory())
+		w.remember()
 	}()
 	go func() {
 		defer close(w.toNote)
@@ -163,7 +161,7 @@ func (p *purchase) watch(e *buy.Executor, before engine.Status) (stop func()) {
 
 // look reports once, and returns when to do so again.
 func (w *watcher) look() time.Duration {
-	p, running := w.progress(w.executor)
+	p, running := w.progress()
 	if running && w.Progress != nil {
 		w.Progress(p)
 	}
@@ -190,27 +188,21 @@ func (w *watcher) takeNotes(p Progress) {
 	if p.Wait.differsFrom(&w.wait) {
 		w.wait = *cmp.Or(p.Wait, &Wait{})
 		text, _ := json.Marshal(w.wait) // It holds only texts, numbers and a time.
-		w.note(waitNote, string(text))
+		w.noteWait(string(text))
 	}
 	if p.Answers != w.answers && time.Since(w.remembered) >= noteEvery {
-		w.note(w.memoryNote(), w.executor.Memory())
+		w.remember()
 		w.remembered, w.answers = time.Now(), p.Answers
 	}
 }
 
-func (w *watcher) note(name, value string) {
-	known, has := w.notes[name]
-	if has && known == value {
-		return
-	}
-	if err := w.job.SetNote(name, value); err == nil { // The run itself reports a journal that cannot be written.
-		w.notes[name] = value
-	}
-}
+// The run itself reports a journal that cannot be written, so these two need not.
+func (w *watcher) noteWait(text string) { _ = w.job.SetNote(waitNote, text) }
+func (w *watcher) remember()            { _ = w.executor.Remember() }
 
-func (p *purchase) progress(e *buy.Executor) (progress Progress, running bool) {
+func (p *purchase) progress() (progress Progress, running bool) {
 	progress.Progress, running = p.job.Progress()
-	progress.Targets = e.Status()
+	progress.Targets = p.executor.Status()
 	if progress.Stall != nil {
 		progress.Trouble.Journal = p.job.Path()
 		progress.Trouble.Cause, progress.Trouble.Remedy = describeFault(progress.Stall.Err)

@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/sluice/sluice/job/internal/data/table"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/demo"
@@ -21,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/internal/stores"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/sink"
 )
 
@@ -40,6 +38,9 @@ type purchase struct {
 	*session
 	// isRetry is set if it works only on what was selected, and cancelling if it only ends the job's batches.
 	isRetry, cancelling bool
+	executor            *buy.Executor
+	// opts are those of each pass over the rows. Their Earlier adds up the passes so far.
+	opts engine.Options
 	// shownBatches is set while it waits for batches.
 	shownBatches atomic.Pointer[[]BatchStatus]
 }
@@ -60,40 +61,21 @@ func (s *setup) engineOptions(selection engine.Selection) engine.Options {
 	return opts
 }
 
-// newExecutor returns the executor for the job's targets. Status is nil before the job is loaded.
-func (s *session) newExecutor(
-	status *engine.Status, pack Pack, memory string, left func() int,
-) (*buy.Executor, error) {
+// buyConfig says what the session buys, with packs of a size.
+func (s *session) buyConfig(pack Pack) *buy.Config {
 	spec := &s.spec
-	config := buy.Config{
+	config := &buy.Config{
 		Task: s.task, Secrets: s.secrets, MaxTokens: spec.MaxTokens, Pack: int(pack), IgnoreCheck: spec.KeepGoing,
 		Structured: codec.Structured(spec.Structured), Attempts: spec.Attempts, Priority: *spec.Priority,
 		Timeout:      spec.Timeout,
 		WantsVariety: spec.KeepDuplicates || spec.Repeat > 1, Details: spec.Details,
-		Budgeted: spec.Budget.Amount > 0, Left: left, Memory: memory, Logger: s.Logger,
-	}
-	if status != nil {
-		config.JobID, config.Rows = status.ID, cmp.Or(min(spec.Sample, status.Rows), status.Rows)
-	}
-	if status != nil && status.Answered > 0 && spec.Embed != "" {
-		for result, err := range s.job.Results() {
-			if err != nil {
-				return nil, err
-			}
-			if config.VectorBytes = len(result.Output); config.VectorBytes > 0 {
-				break
-			}
-		}
+		Budgeted: spec.Budget.Amount > 0, Job: s.job, Sample: spec.Sample, Logger: s.Logger,
 	}
 	for _, t := range s.targets {
 		config.Targets = append(config.Targets, t.Target)
 	}
-	e, err := buy.New(config)
-	return e, invalid(err)
+	return config
 }
-
-// memoryNote names the note in which the executor keeps what it has learned under the job's present settings.
-func (s *session) memoryNote() string { return "learned " + s.task.Settings() }
 
 // connect gives each target a sender. Targets at one address share theirs, and so count the job's limits together if
 // they are on one account.
@@ -158,33 +140,22 @@ func (s *setup) openStore() (sluice.Store, func() error, error) {
 
 // run makes the calls of a job whose rows are loaded, and writes its results.
 func (p *purchase) run(ctx context.Context, selection engine.Selection) (*Summary, error) {
-	opts := p.engineOptions(selection)
+	p.opts = p.engineOptions(selection)
 	before, err := p.job.Status()
 	if err != nil {
 		return nil, err
 	}
-	memory, err := p.job.Note(p.memoryNote())
+	disconnect, err := p.connect(min(before.Pending, cmp.Or(p.spec.Sample, before.Pending)))
 	if err != nil {
 		return nil, err
 	}
-	rows := min(before.Pending, cmp.Or(p.spec.Sample, before.Pending))
-	disconnect, err := p.connect(rows)
-	if err != nil {
-		return nil, err
-	}
-	e, err := p.newExecutor(&before, p.spec.Pack, memory, func() int {
-		if progress, running := p.job.Progress(); running {
-			return progress.Left
-		}
-		return rows
-	})
-	if err != nil {
+	if p.executor, err = buy.New(p.buyConfig(p.spec.Pack)); err != nil {
 		return nil, errors.Join(err, disconnect())
 	}
 	if !p.isRetry {
-		opts.Reopen = e.Reopen
+		p.opts.Reopen = p.executor.Reopen
 		if !p.spec.KeepGoing && (before.Answered == 0 || before.Pending >= canaryRows) {
-			opts.Canary = canaryCalls
+			p.opts.Canary = canaryCalls
 		}
 	}
 
@@ -196,9 +167,11 @@ func (p *purchase) run(ctx context.Context, selection engine.Selection) (*Summar
 
 	start := time.Now()
 	finishResults := p.dest.follow(ctx, p.spec.MaxWait)
-	stopWatching := p.watch(e, before)
-	tally, runErr := p.execute(ctx, e, opts)
-	summary := &Summary{Run: tally, Took: time.Since(start), Targets: e.Status(), Pack: e.PackStatus()}
+	stopWatching := p.watch(before)
+	runErr := p.execute(ctx)
+	summary := &Summary{
+		Run: p.opts.Earlier, Took: time.Since(start), Targets: p.executor.Status(), Pack: p.executor.Check.Status(),
+	}
 	stopWatching()
 
 	disconnected := make(chan error)
@@ -220,35 +193,33 @@ func (p *purchase) run(ctx context.Context, selection engine.Selection) (*Summar
 	return summary, p.conclude(runErr, writeErr)
 }
 
-// execute makes the calls. If packs have had to shrink, it goes over the job again for the answers in doubt.
-func (p *purchase) execute(ctx context.Context, e *buy.Executor, opts engine.Options) (total engine.Tally, err error) {
-	trusted := e.MaxShared()
-	if p.spec.KeepGoing && p.spec.Pack > 1 && !p.isRetry {
-		err = p.job.Unmark(1)
-	} else if trusted > 0 && !p.isRetry {
-		err = p.job.Mark(trusted)
-	}
-	for err == nil {
-		var progress engine.Progress
-		progress, err = p.buy(ctx, e, opts)
-		total = total.Plus(progress.Tally)
-		if err == nil && (progress.Sent > 0 || e.MaxShared() > 0) { // A failed check stands until it is dealt with.
-			err = e.CheckFailed()
-		}
-		if e.MaxShared() == trusted {
-			break
-		}
-		trusted = e.MaxShared()
-		err = cmp.Or(err, p.job.Mark(e.Trusted()))
-		if p.isRetry {
-			break
-		}
-		opts.Canary = 0
-		if opts.RunBudget > 0 {
-			opts.RunBudget = max(opts.RunBudget-progress.Cost, math.SmallestNonzeroFloat64)
+// execute makes the calls. It goes over the job again for as long as the spot check has answers asked again. Those
+// are marked however a pass ends, so a stop leaves them to the next run.
+func (p *purchase) execute(ctx context.Context) error {
+	check := p.executor.Check
+	if !p.isRetry {
+		if _, err := check.Condemn(); err != nil {
+			return err
 		}
 	}
-	return total, err
+	for {
+		passErr := p.buy(ctx)
+		if passErr == nil && p.opts.Earlier.Sent > 0 {
+			passErr = check.Err()
+		}
+		marked, err := check.Review()
+		if err := cmp.Or(passErr, err); err != nil || marked == 0 || p.cancelling {
+			return err
+		}
+		p.opts.Reopen = nil // The failed rows have had their new attempts.
+	}
+}
+
+// live makes one pass of live calls.
+func (p *purchase) live(ctx context.Context) error {
+	progress, err := p.job.Execute(ctx, p.executor, p.opts)
+	p.opts.Earlier = p.opts.Earlier.Plus(progress.Tally)
+	return err
 }
 
 // conclude returns the error of a run whose results have been written, or not.

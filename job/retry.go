@@ -108,13 +108,14 @@ func (s *session) selectAgain(ctx context.Context, cause string) (*engine.Select
 		}
 		selection.Sample = rows
 	}
+	var err error
 	switch cause {
 	case EveryRow:
-		return &selection, s.job.Mark(0)
+		_, err = s.job.Mark(0)
 	case CausePacked:
-		return &selection, s.job.Mark(1)
+		_, err = s.job.Mark(1)
 	}
-	return &selection, nil
+	return &selection, err
 }
 
 // reload makes some of a keyed job's rows the input of a load, so that they have the present settings.

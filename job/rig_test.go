@@ -26,6 +26,8 @@ const (
 	day    = 24 * time.Hour
 	// plainerTries is the most calls that it takes to find that a row is refused in every form.
 	plainerTries = 4
+	// sameAnswerCalls is what a row takes whose invalid answer never changes: one call, and two in other words.
+	sameAnswerCalls = 3
 )
 
 type (

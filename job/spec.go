@@ -136,7 +136,7 @@ func parseTarget(text string) (t Target, err error) {
 // A Pack is the number of rows in one call. Its text form is that number, or "auto".
 type Pack int
 
-// AutoPack takes the smallest size, that gains most of what packing can gain under the limits. It
+// AutoPack takes the smallest size that gains most of what packing can gain under the limits. It
 // shrinks if the spot check finds that packing changes answers.
 const AutoPack Pack = buy.AutoPack
 

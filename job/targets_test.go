@@ -104,7 +104,7 @@ func TestAFallbackGetsOnlyWhatTheOthersCannotDo(t *testing.T) {
 		r.finish(0)
 		r.checkAnswers(r.moodAnswer)
 		equal(r, "calls to the fallback", fallback.Stats().Calls, 3)
-		equal(r, "attempts before it", r.sent("row 20"), batch.DefaultAttempts)
+		equal(r, "attempts before it", r.sent("row 20"), sameAnswerCalls)
 	})
 	outage := config{
 		Dialect: sluicetest.OpenAI, Limits: spentBucket(60, sluice.Requests),

@@ -59,7 +59,7 @@ func (r *run) budgetLeftLocked() float64 {
 		left = r.Budget*budgetSlack - r.spentBefore - r.tally.Cost
 	}
 	if r.RunBudget > 0 {
-		left = min(left, r.RunBudget*budgetSlack-r.tally.Cost)
+		left = min(left, r.RunBudget*budgetSlack-r.Earlier.Cost-r.tally.Cost)
 	}
 	return left - r.inBatches
 }
@@ -110,8 +110,8 @@ func (r *run) refuseLocked(c *Call) {
 }
 
 func (r *run) budgetErrorLocked(next float64) *BudgetError {
-	if r.RunBudget > 0 && r.tally.Cost+next > r.RunBudget {
-		return &BudgetError{Spent: r.tally.Cost, Next: next}
+	if spent := r.Earlier.Cost + r.tally.Cost; r.RunBudget > 0 && spent+next > r.RunBudget {
+		return &BudgetError{Spent: spent, Next: next}
 	}
 	return &BudgetError{Spent: r.spentBefore + r.tally.Cost, Next: next}
 }

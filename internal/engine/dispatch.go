@@ -173,7 +173,8 @@ func (r *run) takeLocked() []*Item {
 	if len(r.due) == 0 {
 		queue = &r.fresh
 	}
-	n := r.executor.Take(*queue, Load{Waiting: len(r.waiting), InFlight: r.tally.InFlight, Running: r.running})
+	load := Load{Waiting: len(r.waiting), InFlight: r.tally.InFlight, Running: r.running, Left: r.left}
+	n := r.executor.Take(*queue, load)
 	if r.running == 0 {
 		n = max(n, 1) // Nothing would end the wait.
 	}

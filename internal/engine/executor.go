@@ -24,6 +24,8 @@ type Load struct {
 	Waiting, InFlight int
 	// Running also counts those that are back and have yet to give their outcomes.
 	Running int
+	// Left counts the rows that the run has yet to finish.
+	Left int
 }
 
 // An Item is a request, which all the rows that ask the same have in common. An [Executor] must not change it.

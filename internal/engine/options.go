@@ -33,6 +33,9 @@ type Options struct {
 	// one may. Tokens from runs without a price count at Price.
 	Budget, RunBudget float64
 	Price             Price
+	// Earlier is what the caller's earlier passes over the job have used. They are one run with this one: their cost
+	// counts against RunBudget, and an answer among them ends the canary.
+	Earlier Tally
 	// Drain ends the run gently when it is closed: calls that wait are cancelled, and those in flight finish and
 	// are saved.
 	Drain <-chan struct{}
@@ -96,6 +99,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Concurrency <= 0 {
 		o.Concurrency = defaultConcurrency
+	}
+	if o.Earlier.Answers > 0 {
+		o.Canary = 0
 	}
 	o.SaveWait = cmp.Or(o.SaveWait, defaultSaveWait)
 	o.Logger = cmp.Or(o.Logger, slog.Default())

@@ -91,7 +91,8 @@ func TestItemsShareACallAndFailAlone(t *testing.T) {
 				alone++
 			}
 		}
-		must(t, job.Mark(1))
+		_, markErr := job.Mark(1)
+		must(t, markErr)
 		progress, err = job.Execute(t.Context(), &grouped{size: 1}, Options{})
 		if err != nil || alone != 9 || progress.Sent != 1990 || statusOf(t, job).Answered != 1999 {
 			t.Errorf("%d rows were answered alone, and asking the others again took %d calls: %v", alone, progress.Sent, err)

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice"
@@ -60,7 +62,7 @@ func (e *Executor) concludeAnswer(r *request, reply *provider.Reply, body []byte
 	outcomes, err := e.read(r, &a, body)
 	if err != nil {
 		r.hint.Invalid = !errors.Is(err, pack.ErrIDs)
-		return fail(provider.CauseInvalid, err.Error(), false)
+		return fail(provider.CauseInvalid, err.Error(), r.noteInvalid(a.Text))
 	}
 	if e.Details {
 		outcomes[0].Details = e.details(&a)
@@ -68,9 +70,21 @@ func (e *Executor) concludeAnswer(r *request, reply *provider.Reply, body []byte
 	c.outcomes, c.valid = outcomes, true
 	c.recall = e.noteAnswer(r, reply.Billed, outcomes) || c.recall
 	if r.packed {
-		e.beginChecks(r, outcomes)
+		e.Check.notePack(r.items[0].Key, r.target.Name, outcomes)
 	}
 	return c
+}
+
+// noteInvalid notes an invalid answer in the request's hint, and reports whether the same bytes got the same answer
+// the last time. Such a server does not sample, so further attempts would be in vain. An empty answer may be a
+// passing fault, and the bytes of a batch's request are not known.
+func (r *request) noteInvalid(answer string) (repeated bool) {
+	if r.codec == nil || len(r.items) > 1 || r.body == nil || strings.TrimSpace(answer) == "" {
+		return false
+	}
+	last := r.hint.Exchange
+	r.hint.Exchange = xxhash.Sum64(slices.Concat(r.body, []byte(answer)))
+	return r.hint.Exchange == last
 }
 
 // details returns what is kept of a reply besides its answers.

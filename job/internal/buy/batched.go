@@ -48,8 +48,7 @@ func (b *Batched) Close() {
 
 // SaveOnCaps brings a chosen cap down towards the answers seen so far. Each call's cap counts against the budget
 // while it is out, so lower ones let more calls go at once.
-func (b *Batched) SaveOnCaps() {
-	left := b.e.Left()
+func (b *Batched) SaveOnCaps(left int) {
 	b.e.mu.Lock()
 	defer b.e.mu.Unlock()
 	b.t.caps.binds, b.t.quota.left = true, left
@@ -59,11 +58,11 @@ func (b *Batched) SaveOnCaps() {
 func (b *Batched) Proven() bool {
 	b.e.mu.Lock()
 	defer b.e.mu.Unlock()
-	return b.t.answers > 0 && len(b.e.packing.open) == 0
+	return b.t.answers > 0 && !b.e.Check.isOpen()
 }
 
-// CheckFailed is [Executor.CheckFailed].
-func (b *Batched) CheckFailed() error { return b.e.CheckFailed() }
+// CheckFailed is [SpotCheck.Err].
+func (b *Batched) CheckFailed() error { return b.e.Check.Err() }
 
 // A BatchCall is one call of a batch.
 type BatchCall struct {
@@ -107,12 +106,15 @@ func (b *Batched) Encode(ready []*engine.Item, budgetLeft float64, callsOut int)
 	}
 	q, err := e.newQuestion(ready[:call.Items])
 	var r *request
+	if err == nil && !q.mayGoTo(b.t) {
+		err = errTargetGone
+	}
 	if err == nil {
 		q.budgetLeft = budgetLeft
 		r, err = e.encode(q, b.t)
 	}
 	if failure, is := errors.AsType[*engine.Failure](err); is {
-		call.Rejected = e.fail(q, nil, failure)
+		call.Rejected = e.reject(q.items, failure)
 		return call, nil
 	} else if err != nil {
 		return call, err
@@ -128,8 +130,7 @@ func (b *Batched) Encode(ready []*engine.Item, budgetLeft float64, callsOut int)
 
 // Fail returns the outcomes of items whose call was turned away by itself.
 func (b *Batched) Fail(items []*engine.Item, cause, message string) []engine.Outcome {
-	q := &question{items: items, hint: decodeHint(items[0].Hint)}
-	return b.e.fail(q, nil, b.e.failure(cause, message, nil, true))
+	return b.e.reject(items, b.e.failure(cause, message, nil, true))
 }
 
 // Conclude reads the reply to a call of a batch for an endpoint, such as "/v1/embeddings". An error says that no

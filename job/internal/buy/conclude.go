@@ -39,8 +39,8 @@ func (e *Executor) conclude(r *request, result *send.Result) (c conclusion) {
 	default:
 		c = e.concludeAnswer(r, &result.Reply, result.Body)
 	}
-	if c.err == nil && len(r.items) == 1 && e.packs() {
-		c.recall = e.continueCheck(r.items[0], &c.outcomes[0]) || c.recall
+	if c.err == nil && len(r.items) == 1 {
+		c.recall = e.Check.noteAlone(r.items[0], &c.outcomes[0]) || c.recall
 	}
 	return c
 }
@@ -182,6 +182,13 @@ func nonASCII(texts []string) (n int) {
 	return n
 }
 
+// reject returns the outcomes of items that cannot be sent.
+func (e *Executor) reject(items []*engine.Item, f *engine.Failure) []engine.Outcome {
+	outcomes := e.fail(&question{items: items, hint: decodeHint(items[0].Hint)}, nil, f)
+	e.Check.noteAlone(items[0], &outcomes[0])
+	return outcomes
+}
+
 // fail returns the outcomes of a call that brought no answer. R is nil if it was not sent.
 //
 // Only an item that was asked alone can fail: a call of several is split in two. And an item fails for good only
@@ -207,7 +214,7 @@ func (e *Executor) fail(q *question, r *request, f *engine.Failure) []engine.Out
 
 // moveOn reports whether a failed item is to be asked again at another target, and notes which in h.
 func (e *Executor) moveOn(r *request, f *engine.Failure, h *hint) bool {
-	if len(e.targets) == 1 {
+	if len(e.targets) == 1 || h.Check != nil {
 		return false
 	}
 	if !f.Permanent {

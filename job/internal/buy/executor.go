@@ -7,6 +7,7 @@
 package buy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
+	"github.com/sluice/sluice/job/internal/problem"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
@@ -59,23 +61,21 @@ type Config struct {
 	// Budgeted says that every request needs a cap, so that its cost is bounded.
 	Budgeted bool
 
-	// JobID keeps the idempotency keys of two jobs apart.
-	JobID string
-	// Rows is the size of the job, and Left returns how many rows this run has yet to do.
-	Rows int
-	Left func() int
-	// VectorBytes is the size of the vectors that the job has, or 0.
-	VectorBytes int
-	// Memory is what [Executor.Memory] returned in an earlier run of the same settings.
-	Memory string
+	// Job is loaded. Sample, if positive, is how many of its rows are bought.
+	Job    *engine.Job
+	Sample int
 	Logger *slog.Logger
 }
 
 // An Executor is safe for concurrent use.
 type Executor struct {
 	Config
-	targets []*target
-	media   *semaphore.Weighted
+	Check *SpotCheck
+	// jobID keeps the idempotency keys of two jobs apart.
+	jobID      string
+	remembered memory
+	targets    []*target
+	media      *semaphore.Weighted
 	// readingMedia lets one call at a time read files for which there may be no room yet.
 	readingMedia *semaphore.Weighted
 	// diverted counts the calls under way that only some of the targets may take.
@@ -85,26 +85,47 @@ type Executor struct {
 	// nothing that holds mu may call the scheduler.
 	mu      sync.Mutex
 	grouper grouper
-	packing packing
+	// rowTokens is the recent size of a row.
+	rowTokens float64
 }
 
-// New checks that every target can be asked what the task asks.
-func New(config Config) (*Executor, error) {
-	e := &Executor{Config: config, media: semaphore.NewWeighted(mediaMemory), readingMedia: semaphore.NewWeighted(1)}
-	remembered := decodeMemory(config.Memory)
+// Validate checks that every target can be asked what the task asks. It needs no Job.
+func (c *Config) Validate() error {
+	for i := range c.Targets {
+		if _, err := c.newCodecs(&c.Targets[i], codec.Form{Structured: c.Structured}); err != nil {
+			return problem.AsInvalid(err)
+		}
+	}
+	if c.packs() && !c.Task.Answers.HasClosedValues() {
+		c.Logger.Warn("packed answers cannot be checked against single ones, as no field has a fixed set of values")
+	}
+	return nil
+}
+
+// New returns an executor that goes on from what the job's journal holds.
+func New(config *Config) (*Executor, error) {
+	e := &Executor{Config: *config, media: semaphore.NewWeighted(mediaMemory), readingMedia: semaphore.NewWeighted(1)}
+	status, err := e.Job.Status()
+	if err != nil {
+		return nil, err
+	}
+	if e.remembered, err = e.readMemory(); err != nil {
+		return nil, err
+	}
+	e.jobID = status.ID
+	inSample := func(rows int) int { return min(rows, cmp.Or(e.Sample, rows)) }
 	for _, t := range config.Targets {
-		target, err := e.newTarget(t, remembered.Targets[t.memoryName()])
+		target, err := e.newTarget(t, e.remembered.Targets[t.memoryName()], inSample(status.Pending+status.Marked))
 		if err != nil {
-			return nil, err
+			return nil, problem.AsInvalid(err)
 		}
 		e.targets = append(e.targets, target)
 	}
-	e.packing = newPacking(&config, remembered.Packing)
-	if e.packs() && e.packing.closed == nil {
-		e.Logger.Warn("packed answers cannot be checked against single ones, as no field has a fixed set of values")
+	if e.grouper, err = e.newGrouper(status.Answered > 0); err != nil {
+		return nil, err
 	}
-	e.grouper = e.newGrouper()
-	return e, nil
+	e.Check, err = newSpotCheck(config, inSample(status.Rows))
+	return e, err
 }
 
 // Do implements [engine.Executor].
@@ -118,16 +139,16 @@ func (e *Executor) Do(ctx context.Context, call *engine.Call) ([]engine.Outcome,
 
 func (e *Executor) do(ctx context.Context, call *engine.Call) ([]engine.Outcome, error) {
 	e.refreshQuotas(false)
-	if err := e.CheckFailed(); err != nil {
+	if err := e.Check.Err(); err != nil {
 		return nil, &engine.StopError{Err: err}
 	}
-	if len(decodeHint(call.Items[0].Hint).Skip) > 0 {
+	if h := decodeHint(call.Items[0].Hint); len(h.Skip) > 0 || h.Check != nil && len(e.targets) > 1 {
 		e.diverted.Add(1)
 		defer e.diverted.Add(-1)
 	}
 	q, release, err := e.prepare(ctx, call)
 	if failure, is := errors.AsType[*engine.Failure](err); is {
-		return e.fail(&question{items: call.Items, hint: decodeHint(call.Items[0].Hint)}, nil, failure), nil
+		return e.reject(call.Items, failure), nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -205,7 +226,7 @@ func (e *Executor) notSent(ctx context.Context, call *engine.Call, q *question, 
 			return q.again(), nil
 		}
 		outcomes := e.fail(q, r, e.failure(provider.CauseTooLarge, err.Error(), nil, true))
-		e.continueCheck(q.items[0], &outcomes[0])
+		e.Check.noteAlone(q.items[0], &outcomes[0])
 		return outcomes, nil
 	case isLong:
 		return nil, &engine.StopError{Err: e.waitError(long, q.requests[0].target), LetOthersGo: true}

@@ -73,9 +73,9 @@ func (d *Demand) time(share float64) time.Duration {
 }
 
 // assumedOutput guesses the tokens in one row's answer.
-func (e *Executor) assumedOutput() int {
+func (c *Config) assumedOutput() int {
 	tokens := 0
-	for _, f := range e.Task.Answers.Fields() {
+	for _, f := range c.Task.Answers.Fields() {
 		if f.Closed {
 			tokens += closedFieldTokens
 		} else {
@@ -89,12 +89,12 @@ func (e *Executor) assumedOutput() int {
 }
 
 // closedOutput is assumedOutput if all fields have a fixed set of values, and otherwise 0.
-func (e *Executor) closedOutput() int {
-	fields := e.Task.Answers.Fields()
+func (c *Config) closedOutput() int {
+	fields := c.Task.Answers.Fields()
 	if len(fields) == 0 || slices.ContainsFunc(fields, func(f schema.Field) bool { return !f.Closed }) {
 		return 0
 	}
-	return e.assumedOutput()
+	return c.assumedOutput()
 }
 
 // Account returns the name of the quota that an item's call to a target would use.
@@ -141,7 +141,7 @@ func (e *Executor) Forecast(items iter.Seq2[*engine.Item, error], meanOutput int
 	var ready []*engine.Item
 	plan := func(keep int) error {
 		for len(ready) > keep {
-			n := e.Take(ready, engine.Load{})
+			n := e.Take(ready, engine.Load{Left: e.targets[0].quota.left})
 			if err := e.addCall(each, ready[:n]); err != nil {
 				return err
 			}
@@ -152,7 +152,7 @@ func (e *Executor) Forecast(items iter.Seq2[*engine.Item, error], meanOutput int
 	lookahead := 0
 	if e.groups() {
 		lookahead, _ = e.groupBounds()
-		lookahead = max(lookahead, MaxAutoPack)
+		lookahead = max(lookahead, pack.MaxChosen)
 	}
 	for item, err := range items {
 		if err == nil {
@@ -177,7 +177,7 @@ func (e *Executor) newForecaster(t *target, meanOutput int) *forecaster {
 		f.output = max(packed.mean().Output-pack.IDTokens, 1)
 	}
 	f.Measured = f.output > 0
-	t.quota.left, t.answers = e.Left(), 1
+	t.answers = 1
 	for _, l := range t.quota.limits {
 		if l.Limit.Unit != sluice.InFlight {
 			f.Demands = append(f.Demands, Demand{Target: t.Name, LimitStatus: l})
@@ -258,13 +258,17 @@ func (e *Executor) addRequest(f *forecaster, r *request) bool {
 
 // addChecks counts the spot checks of a pack, as if all agreed.
 func (e *Executor) addChecks(f *forecaster, r *request) {
-	p := &e.packing
-	if p.closed == nil || f.target != e.targets[0] {
+	if f.target != e.targets[0] {
 		return
 	}
-	for _, item := range r.items[:p.Check.Begin(len(r.items), e.Rows)] {
-		p.Check.End("", "", "")
-		_ = e.addCall([]*forecaster{f}, []*engine.Item{item}) // The item has been read before.
+	answered := engine.Outcome{Answered: true}
+	outcomes := slices.Repeat([]engine.Outcome{answered}, len(r.items))
+	e.Check.notePack(r.items[0].Key, f.target.Name, outcomes)
+	for i, o := range outcomes {
+		if o.Again {
+			e.Check.noteAlone(&engine.Item{Hint: o.Hint}, new(answered))
+			_ = e.addCall([]*forecaster{f}, r.items[i:i+1]) // The item has been read before.
+		}
 	}
 }
 

@@ -47,11 +47,22 @@ func (g *grouper) noteCount(estimated, counted int) bool {
 	return g.density > noticeable*before
 }
 
-func (e *Executor) newGrouper() grouper {
-	if e.Task.Kind == task.Embedding {
-		return grouper{size: firstEmbedTexts, patience: firstPatience, vectorBytes: e.VectorBytes, density: 1}
+// newGrouper takes the size of a vector from the job's answers, if it has any.
+func (e *Executor) newGrouper(answered bool) (grouper, error) {
+	g := grouper{size: pack.MaxSize, patience: firstPatience, density: 1}
+	if e.Task.Kind != task.Embedding {
+		return g, nil
 	}
-	return grouper{size: pack.MaxSize, patience: firstPatience, density: 1}
+	g.size = firstEmbedTexts
+	if !answered {
+		return g, nil
+	}
+	for result, err := range e.Job.Results() {
+		if g.vectorBytes = len(result.Output); err != nil || g.vectorBytes > 0 {
+			return g, err
+		}
+	}
+	return g, nil
 }
 
 func (g *grouper) succeeded(n int) {
@@ -89,6 +100,9 @@ func (g *grouper) failed(n int) {
 func (e *Executor) Take(ready []*engine.Item, load engine.Load) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	for _, t := range e.targets {
+		t.quota.left = load.Left
+	}
 	// Calls that wait for one target in particular must not keep the others idle.
 	if load.Waiting-int(e.diverted.Load()) >= min(max(leastWaiting, load.InFlight), maxWaiting) {
 		return 0
@@ -114,7 +128,7 @@ func (e *Executor) take(ready []*engine.Item, most, calls int) int {
 			break
 		}
 		own, withAnswer := e.itemTokens(item)
-		e.packing.noteRow(own)
+		e.noteRow(own)
 		tokens -= withAnswer
 		if n > 0 && tokens < 0 {
 			break
@@ -122,7 +136,7 @@ func (e *Executor) take(ready []*engine.Item, most, calls int) int {
 		n++
 	}
 	n = max(n, 1)
-	if n > 1 && e.packing.holds(calls, e.Rows) {
+	if n > 1 && e.Check.holds(n, calls) {
 		return 0
 	}
 	return n

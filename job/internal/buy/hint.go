@@ -1,6 +1,10 @@
 package buy
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/sluice/sluice/job/internal/buy/pack"
+)
 
 // A hint is what one call leaves for the next call of the same item. Journals hold hints, and one that cannot be
 // read counts as empty.
@@ -13,6 +17,8 @@ type hint struct {
 	LowCap bool `json:"low_cap,omitzero"`
 	// Invalid says that an answer did not have the fields.
 	Invalid bool `json:"invalid,omitzero"`
+	// Exchange is a hash of the last request that got an invalid answer, and of that answer.
+	Exchange uint64 `json:"exchange,omitzero"`
 	// Refusals counts those in a row that may have been chance.
 	Refusals int `json:"refusals,omitzero"`
 	// Group is the most items that may share the call.
@@ -20,6 +26,9 @@ type hint struct {
 	// Skip names the targets that cannot answer the item, and Tries counts its invalid answers since the last.
 	Skip  []string `json:"skip,omitzero"`
 	Tries int      `json:"tries,omitzero"`
+	// Check is the item's spot check, and Settings are those of its job, since a journal may hold several.
+	Check    *pack.Check `json:"check,omitzero"`
+	Settings string      `json:"settings,omitzero"`
 }
 
 func decodeHint(text string) (h hint) {

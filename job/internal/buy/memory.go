@@ -2,6 +2,7 @@ package buy
 
 import (
 	"encoding/json"
+	"maps"
 
 	"github.com/sluice/sluice/internal/provider/codec"
 )
@@ -12,7 +13,10 @@ const rememberedSamples = 64
 // A memory is what one run of a job hands to the next. It is only advice: what cannot be read is found out again.
 type memory struct {
 	Targets map[string]targetMemory `json:"targets"`
-	Packing packingMemory           `json:"packing,omitzero"`
+	// Packing is from journal format 2, which kept the result of a spot check here. It is read once, and not written.
+	Packing struct {
+		Trusted int `json:"trusted"`
+	} `json:"packing,omitzero"`
 }
 
 type targetMemory struct {
@@ -23,16 +27,22 @@ type targetMemory struct {
 	Packed  []sample `json:"packed,omitzero"`
 }
 
-func decodeMemory(text string) (m memory) {
+func (c *Config) readMemory() (m memory, err error) {
+	text, err := c.Job.Note(c.memoryNote())
 	if json.Unmarshal([]byte(text), &m) != nil || m.Targets == nil {
-		return memory{Targets: map[string]targetMemory{}}
+		m = memory{Targets: map[string]targetMemory{}}
 	}
-	return m
+	return m, err
 }
 
-// Memory returns what has been learned, for [Config.Memory].
-func (e *Executor) Memory() string {
-	m := decodeMemory(e.Config.Memory)
+// memoryNote names the note that holds the memory of a task's settings.
+func (c *Config) memoryNote() string { return "learned " + c.Task.Settings() }
+
+// Remember saves what has been learned, for the next run.
+func (e *Executor) Remember() error { return e.Job.SetNote(e.memoryNote(), e.encodeMemory()) }
+
+func (e *Executor) encodeMemory() string {
+	m := memory{Targets: maps.Clone(e.remembered.Targets)}
 	recent := func(l *lengths) []sample { return l.samples[max(len(l.samples)-rememberedSamples, 0):] }
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -46,7 +56,6 @@ func (e *Executor) Memory() string {
 			Single: recent(&t.caps.lengths[forRow]), Packed: recent(&t.caps.lengths[forPack]),
 		}
 	}
-	m.Packing = e.packing.packingMemory
 	text, _ := json.Marshal(m) // It holds only texts and numbers.
 	return string(text)
 }

@@ -79,9 +79,8 @@ func (e *Executor) refreshQuotas(force bool) {
 		if !due {
 			continue
 		}
-		snapshots, left := t.Sender.Snapshots(), e.Left()
+		snapshots := t.Sender.Snapshots()
 		e.mu.Lock()
-		t.quota.left = left
 		for _, s := range snapshots {
 			if s.Account == account || account == "" && len(snapshots) == 1 {
 				t.quota.update(&t.Target, s)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -94,25 +95,35 @@ func (e *Executor) newQuestion(items []*engine.Item) (*question, error) {
 	return q, nil
 }
 
+// errTargetGone ends a spot check.
+var errTargetGone = &engine.Failure{Cause: provider.CauseBadRequest, Message: "its target is not in use", Permanent: true}
+
+// mayGoTo keeps a spot check at the target that gave the packed answer, since two models differ without packs too.
+func (q *question) mayGoTo(t *target) bool {
+	return q.hint.Check == nil || q.hint.Check.Target == t.Name
+}
+
 // encodeAll makes a request for each target that is in use and has not failed these items.
 func (e *Executor) encodeAll(q *question) error {
 	e.mu.Lock()
 	usable := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return t.stopped != nil })
 	stopped := e.targets[0].stopped
+	if len(usable) == 0 {
+		e.mu.Unlock()
+		return &engine.StopError{Err: stopped}
+	}
+	usable = slices.DeleteFunc(usable, func(t *target) bool { return !q.mayGoTo(t) })
 	// A target that is being searched gets only the search's row, unless no other is left.
 	searched := func(t *target) bool { return t.suspects.searching() && t.suspects.row != q.items[0].Key }
 	if others := slices.DeleteFunc(slices.Clone(usable), searched); len(others) > 0 {
 		usable = others
 	}
 	e.mu.Unlock()
-	if len(usable) == 0 {
-		return &engine.StopError{Err: stopped}
-	}
 	skipped := func(t *target) bool { return slices.Contains(q.hint.Skip, t.Name) }
 	if untried := slices.DeleteFunc(slices.Clone(usable), skipped); len(untried) > 0 {
 		usable = untried
 	}
-	var failure error
+	var failure error = errTargetGone
 	for _, t := range usable {
 		r, err := e.encode(q, t)
 		if err != nil {
@@ -170,7 +181,12 @@ func (e *Executor) encodeCustom(r *request) error {
 	}
 	r.setBody(from)
 	if from.Method == http.MethodPost && r.http.Header.Get("Idempotency-Key") == "" {
-		key := sha256.Sum256(append([]byte(e.JobID), r.items[0].Key[:]...))
+		// A server may store its first reply to a key, so each new set of attempts has its own.
+		identity := append([]byte(e.jobID), r.items[0].Key[:]...)
+		if round := r.items[0].Round; round > 0 {
+			identity = strconv.AppendInt(identity, int64(round), 10)
+		}
+		key := sha256.Sum256(identity)
 		r.http.Header = r.http.Header.Clone()
 		// Under its canonical name, the header would make net/http repeat the call unseen when a connection drops.
 		r.http.Header["idempotency-key"] = []string{hex.EncodeToString(key[:16])}

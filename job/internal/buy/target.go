@@ -94,7 +94,7 @@ type requestSize struct {
 	bytes, tokens int
 }
 
-func (e *Executor) newTarget(config Target, remembered targetMemory) (*target, error) {
+func (e *Executor) newTarget(config Target, remembered targetMemory, rows int) (*target, error) {
 	t := &target{
 		Target: config, concurrency: send.NewConcurrency(e.Timeout, len(config.Limits) > 0),
 		codecs: map[codec.Form]*codecs{}, markup: 1,
@@ -105,6 +105,7 @@ func (e *Executor) newTarget(config Target, remembered targetMemory) (*target, e
 	}
 	t.observe = func(event send.Event) { e.observe(t, event) }
 	t.quota.declare(&config)
+	t.quota.left = rows
 
 	form := &t.suspects.search.form
 	*form = remembered.Form
@@ -114,7 +115,7 @@ func (e *Executor) newTarget(config Target, remembered targetMemory) (*target, e
 		return t, err
 	}
 	t.caps.selfHosted = c.single.SelfHosted()
-	t.cache = newCache(c.single.Caching(), c.sizes[kindOf(e.packs())].tokens, e.Left())
+	t.cache = newCache(c.single.Caching(), c.sizes[kindOf(e.packs())].tokens, rows)
 	if t.cache.on {
 		t.concurrency.StartAlone()
 	}
@@ -137,7 +138,7 @@ func (t *target) shared(packed bool) int { return t.usual().sizes[kindOf(packed)
 func (e *Executor) codecsOf(t *target, form codec.Form) (c *codecs, err error) {
 	form = withoutMaxCap(form)
 	if t.codecs[form] == nil {
-		t.codecs[form], err = e.newCodecs(t, form)
+		t.codecs[form], err = e.newCodecs(&t.Target, form)
 	}
 	return t.codecs[form], err
 }
@@ -156,52 +157,52 @@ func kindOf(packed bool) int {
 }
 
 // groups reports whether a call may have several items.
-func (e *Executor) groups() bool { return e.packs() || e.Task.Kind == task.Embedding }
+func (c *Config) groups() bool { return c.packs() || c.Task.Kind == task.Embedding }
 
-func (e *Executor) packs() bool { return e.Pack > 1 || e.Pack == AutoPack }
+func (c *Config) packs() bool { return c.Pack > 1 || c.Pack == AutoPack }
 
-func (e *Executor) newCodecs(t *target, form codec.Form) (c *codecs, err error) {
-	c = new(codecs)
-	asked := e.Task
+func (c *Config) newCodecs(t *Target, form codec.Form) (cs *codecs, err error) {
+	cs = new(codecs)
+	asked := c.Task
 	if asked.Kind != task.Prompt && asked.Kind != task.Embedding {
-		return c, nil
+		return cs, nil
 	}
 	settings := codec.Settings{
 		BaseURL: t.BaseURL, Model: t.Model, System: asked.SystemText(), Temperature: asked.Temperature,
-		Greedy: e.closedOutput() > 0 && !e.WantsVariety,
+		Greedy: c.closedOutput() > 0 && !c.WantsVariety,
 		Schema: asked.Schema, Extra: t.Extra, Embed: asked.Kind == task.Embedding, Form: form,
 	}
 	if asked.Kind == task.Prompt {
 		settings.Shared = asked.SharedText()
 	}
-	if c.single, err = codec.New(t.Provider, settings); err != nil {
+	if cs.single, err = codec.New(t.Provider, settings); err != nil {
 		return nil, err
 	}
-	if e.packs() {
-		settings.System, settings.Shared, settings.Schema = e.packInstructions(), "", schema.Rows(asked.Schema)
-		if c.packed, err = codec.New(t.Provider, settings); err != nil {
+	if c.packs() {
+		settings.System, settings.Shared, settings.Schema = c.packInstructions(), "", schema.Rows(asked.Schema)
+		if cs.packed, err = codec.New(t.Provider, settings); err != nil {
 			return nil, err
 		}
 	}
-	address, err := task.ParseURL(c.single.URL)
+	address, err := task.ParseURL(cs.single.URL)
 	if err != nil {
 		return nil, err
 	}
-	c.http = &http.Request{Method: http.MethodPost, URL: address, Header: t.Header}
+	cs.http = &http.Request{Method: http.MethodPost, URL: address, Header: t.Header}
 	empty := codec.Request{Cap: 1, Texts: []string{""}}
-	for kind, writer := range []*codec.Codec{c.single, c.packed} {
+	for kind, writer := range []*codec.Codec{cs.single, cs.packed} {
 		if writer != nil {
 			body := writer.Encode(empty)
-			c.info = provider.Inspect(c.http, body)
-			c.sizes[kind] = requestSize{len(body), c.info.Input}
+			cs.info = provider.Inspect(cs.http, body)
+			cs.sizes[kind] = requestSize{len(body), cs.info.Input}
 		}
 	}
-	return c, nil
+	return cs, nil
 }
 
-func (e *Executor) packInstructions() string {
-	outline := e.Task.Outline(pack.Columns(e.Task.Columns()))
-	return pack.Instructions(e.Task.SystemText(), outline, e.Task.Answers != nil)
+func (c *Config) packInstructions() string {
+	outline := c.Task.Outline(pack.Columns(c.Task.Columns()))
+	return pack.Instructions(c.Task.SystemText(), outline)
 }
 
 // observe notes what an attempt says about the target.

@@ -5,114 +5,74 @@ import "math"
 const (
 	// tolerance is the share of answers that packing may change before that is called a fault.
 	tolerance = 0.02
-	// A fault must stand this many standard errors above the model's own noise. The test is repeated after
-	// each check, and at this level chance still passes it in only about 2 jobs of 100.
-	significance = 2.8
-	// Whatever a model's noise, at most this share of checks confirms a difference by chance.
+	// A share above the tolerance stays in doubt until it is proved, or is shown to be under harmless.
+	harmless = 0.05
+	// A fault must stand this many standard errors above the model's own noise, which takes fewestToProve differences.
+	// The test is repeated after each check, so the bar rises slowly with more of them. Chance then passes it in only
+	// about 2 jobs of 100.
+	significance  = 2.8
+	fewestToProve = 8
+	// Whatever a model's noise, at most this share of checks confirms a difference by chance. Fewer than
+	// fewestToFail checks prove nothing.
 	mostByChance = 0.25
+	fewestToFail = 4
 	// z95 is the number of standard errors in a 95% interval.
 	z95 = 1.96
-
-	// earlyChecks finds a fault in one answer of seven 99 times in 100. A small job gets fewer: one for each
-	// rowsPerEarlyCheck rows, but enough to find a gross fault.
-	earlyChecks       = 40
-	rowsPerEarlyCheck = 20
-	leastChecks       = 8
-	// While the checks point to a fault without proving it, they go on up to this many times the early ones.
-	doubtFactor = 4
-	// checksPerPack is how many rows of an early pack are checked, so that the checks come from several packs.
-	checksPerPack = 4
-	// So many calls may always be under way, so that one that hangs does not hold up the job.
-	leastCalls = 2
-	// Later on, one row is checked in so many packs.
-	packsPerLateCheck = 20
 )
 
-// A Check compares packed answers with those that the same rows get alone.
+// A Finding is what the check of one row has shown. Journals hold these values.
 //
-// Where the two differ, the row is asked alone once more. If packing played no part, that third answer is as
-// likely to side with the packed one as with the other. So the rows where it sides with the lone answer, less
-// those where it sides with the packed one, estimate what packing changes beyond the model's own noise.
-type Check struct {
-	// Checked counts the rows that were compared.
-	Checked int `json:"checked"`
-	// Differed counts those whose answers differed. Of these, the third answer sided with the lone one in
-	// Confirmed rows and with the packed one in Noise rows.
-	Differed  int `json:"differed"`
-	Confirmed int `json:"confirmed"`
-	Noise     int `json:"noise"`
+// Where the packed answer differs from the lone one, the row is asked alone once more. If packing played no part,
+// that third answer is as likely to side with the packed one as with the other.
+type Finding string
 
-	// open counts the checks that are under way, and packs those since the last check.
-	open, packs int
+// The findings.
+const (
+	Open      Finding = ""
+	Same      Finding = "same"
+	Confirmed Finding = "confirmed" // The third answer sides with the lone one.
+	Noise     Finding = "noise"     // It sides with the packed one.
+	Unstable  Finding = "unstable"  // It sides with neither.
+	Abandoned Finding = "abandoned" // The row got no answer alone.
+)
+
+// A Tally counts the findings for packs of one size. Confirmed less Noise estimates what packing changes beyond the
+// model's own noise.
+type Tally struct {
+	// Checked counts the rows that were compared, and Differed those whose first two answers differed.
+	Checked, Differed int
+	Confirmed, Noise  int
 }
 
-// Holds reports whether a further pack is to wait while so many calls are under way, in a job of so many rows.
-// Until the wanted checks are done, only the packs leave that they need. So few rows are bought in doubt, and a
-// small job has packs left to settle a doubt with.
-func (c *Check) Holds(calls, rows int) bool {
-	missing := c.wanted(rows) - c.Checked
-	return missing > 0 && calls >= max(min(missing-c.open, earlyChecks)/checksPerPack, leastCalls)
-}
-
-func (c *Check) inDoubt() bool { return c.Changed() > tolerance }
-
-func (c *Check) wanted(rows int) int {
-	wanted := min(earlyChecks, max(rows/rowsPerEarlyCheck, leastChecks))
-	if c.inDoubt() {
-		return doubtFactor * wanted
-	}
-	return wanted
-}
-
-// Begin is told of an answered pack, and returns how many of its rows to check.
-func (c *Check) Begin(size, rows int) int {
-	most := checksPerPack
-	if c.inDoubt() {
-		most = max(most, size/2)
-	}
-	n := min(c.wanted(rows)-c.Checked-c.open, most, size)
-	c.packs++
-	if n <= 0 && c.packs < packsPerLateCheck {
-		return 0
-	}
-	n = max(n, 1)
-	c.open += n
-	c.packs = 0
-	return n
-}
-
-// Abandon ends a check that brought no answer.
-func (c *Check) Abandon() { c.open-- }
-
-// End ends a check. Again is the third answer, and is looked at only if the first two differ.
-func (c *Check) End(packed, alone, again string) {
-	c.open--
-	c.Checked++
-	if packed == alone {
+func (t *Tally) add(f Finding) {
+	if f == Open || f == Abandoned {
 		return
 	}
-	c.Differed++
-	switch again {
-	case alone:
-		c.Confirmed++
-	case packed:
-		c.Noise++
+	t.Checked++
+	if f != Same {
+		t.Differed++
+	}
+	if f == Confirmed {
+		t.Confirmed++
+	}
+	if f == Noise {
+		t.Noise++
 	}
 }
 
 // Changed estimates the share of answers that packing changes.
-func (c *Check) Changed() float64 { return float64(c.excess()) / float64(max(c.Checked, 1)) }
+func (t Tally) Changed() float64 { return float64(t.excess()) / float64(max(t.Checked, 1)) }
 
-func (c *Check) excess() int { return max(c.Confirmed-c.Noise, 0) }
+func (t Tally) excess() int { return max(t.Confirmed-t.Noise, 0) }
 
-// Interval returns the 95% interval of [Check.Changed]. It joins the Wilson intervals of the two shares whose
+// Interval returns the 95% interval of [Tally.Changed]. It joins the Wilson intervals of the two shares whose
 // difference that is, by Newcombe's method.
-func (c *Check) Interval() (low, high float64) {
-	if c.Checked == 0 {
+func (t Tally) Interval() (low, high float64) {
+	if t.Checked == 0 {
 		return 0, 1
 	}
-	confirmed, confirmedBelow, confirmedAbove := wilson(c.Confirmed, c.Checked)
-	noise, noiseBelow, noiseAbove := wilson(c.Noise, c.Checked)
+	confirmed, confirmedBelow, confirmedAbove := wilson(t.Confirmed, t.Checked)
+	noise, noiseBelow, noiseAbove := wilson(t.Noise, t.Checked)
 	low = confirmed - noise - math.Hypot(confirmedBelow, noiseAbove)
 	high = confirmed - noise + math.Hypot(confirmedAbove, noiseBelow)
 	return max(low, 0), max(high, 0)
@@ -127,13 +87,27 @@ func wilson(count, of int) (share, below, above float64) {
 	return share, share - (centre - reach), centre + reach - share
 }
 
-// Failed reports whether packing clearly changes answers.
-func (c *Check) Failed() bool {
-	if c.excess() == 0 {
+// provesHarm reports whether packing clearly changes answers.
+func (t Tally) provesHarm() bool {
+	if t.excess() == 0 {
 		return false
 	}
-	share, below, _ := wilson(c.excess(), c.Checked)
-	aboveNoise := float64(c.excess()) >= significance*math.Sqrt(float64(c.Confirmed+c.Noise))
-	aboveAnyNoise := c.Checked >= checksPerPack && share-below > mostByChance
+	share, below, _ := wilson(t.excess(), t.Checked)
+	differences := float64(t.Confirmed + t.Noise)
+	squaredBar := significance*significance + math.Log(max(differences/fewestToProve, 1))
+	aboveNoise := float64(t.excess()) >= math.Sqrt(squaredBar*differences)
+	aboveAnyNoise := t.Checked >= fewestToFail && share-below > mostByChance
 	return aboveNoise && share-below > tolerance || aboveAnyNoise
+}
+
+// suggestsHarm reports whether more checks might prove a harm that matters.
+func (t Tally) suggestsHarm() bool {
+	_, high := t.Interval()
+	return t.Changed() > tolerance && high > harmless
+}
+
+// differsUnder reports whether so many differences in so many checks show that their true share is under a bound.
+func differsUnder(bound float64, differed, checked int) bool {
+	share, _, above := wilson(differed, checked)
+	return share+above < bound
 }

@@ -2,8 +2,6 @@ package pack
 
 import (
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -55,47 +53,6 @@ func TestAnswersAreMatchedByIDOrNotAtAll(t *testing.T) {
 	} {
 		if _, err := Decode(`{"rows":[`+rows+`]}`, ids); err == nil || errors.Is(err, ErrIDs) != wrongIDs {
 			t.Errorf("%s gave the error %v", rows, err)
-		}
-	}
-}
-
-// checkJob runs the spot check over 2,000 rows in packs of 20. The model gives a random one of 8 labels with the
-// probability noise and, in a pack, also with the probability harm.
-func checkJob(rng *rand.Rand, noise, harm float64) (c Check) {
-	answer := func(wrong float64) string {
-		if rng.Float64() < wrong {
-			return fmt.Sprint(rng.IntN(8))
-		}
-		return "0"
-	}
-	for range 100 {
-		for range c.Begin(20, 2000) {
-			c.End(answer(noise+harm), answer(noise), answer(noise))
-		}
-		if c.Failed() {
-			break
-		}
-	}
-	return c
-}
-
-func TestTheCheckFindsHarmAndAllowsForNoise(t *testing.T) {
-	const jobs = 400
-	for _, c := range []struct{ noise, harm, least, most float64 }{
-		{0, 0, 0, 0}, {0.1, 0, 0, 0.03}, {0.4, 0, 0, 0.05}, {0, 0.17, 0.97, 1}, {0.1, 0.3, 0.95, 1},
-	} {
-		rng, failed, covered := rand.New(rand.NewPCG(1, 2)), 0.0, 0.0
-		for range jobs {
-			check := checkJob(rng, c.noise, c.harm)
-			if check.Failed() {
-				failed += 1.0 / jobs
-			}
-			if low, _ := check.Interval(); low == 0 {
-				covered += 1.0 / jobs
-			}
-		}
-		if failed < c.least || failed > c.most+1e-9 || c.harm == 0 && covered < 0.93 {
-			t.Errorf("%+v: %.3f of the jobs failed, and %.3f of the intervals reach 0", c, failed, covered)
 		}
 	}
 }

@@ -152,7 +152,7 @@ func (r *runner) fill(ctx context.Context, b *tracked, tokens int) error {
 		}
 		r.overBudget = r.Run.Add(call.Items, call.Memo, call.Worst)
 		if r.overBudget != nil {
-			r.Executor.SaveOnCaps()
+			r.Executor.SaveOnCaps(r.Run.Progress().Left)
 			break
 		}
 		_, _ = out.Write(line) // Flush reports any error.
