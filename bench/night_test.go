@@ -27,7 +27,7 @@ func BenchmarkNight(b *testing.B) {
 				})
 				name := fmt.Sprint("t", size)
 				return r.sluice("run", input, "--provider", "openai", "--base-url", r.url, "--model", "m", "--key", "id",
-					"--embed", "{{text}}", "--param", "dimensions=2", "--out", cmp.Or(out, name+".db"), "--table", name)
+					"--embed", "{{text}}", "--param", "dimensions=8", "--out", cmp.Or(out, name+".db"), "--table", name)
 			}
 			sizes := []int{10_000, 1_000_000}
 			for _, size := range sizes {

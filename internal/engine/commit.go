@@ -108,8 +108,10 @@ func saveCalls(tx *sql.Tx, calls []callRecord, run int64) error {
 }
 
 func saveItems(tx *sql.Tx, changes []change, revision int64) error {
-	insert := NewInserter(tx, `INSERT OR REPLACE INTO sluice_items
-		(id, key, revision, state, attempts, round, due, cause, raw, text, details, call, slot, hint, marked)`, 15, "")
+	// The key is left as it is, since its index would have each commit write pages all over the file.
+	const outcome = `revision, state, attempts, round, due, cause, raw, text, details, call, slot, hint, marked`
+	insert := NewInserter(tx, `INSERT INTO sluice_items (id, key, `+outcome+`)`, 15,
+		`ON CONFLICT (id) DO UPDATE SET (`+outcome+`) = (excluded.`+strings.ReplaceAll(outcome, ", ", ", excluded.")+`)`)
 	for i := range changes {
 		var err error
 		if item := &changes[i].itemRecord; changes[i].KeepsAnswer {

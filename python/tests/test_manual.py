@@ -21,3 +21,7 @@ def test_the_examples_in_the_python_guide_work(provider, monkeypatch):
         assert frame["status"].value_counts().to_dict() == {"answered": 59, "skipped": 1}
         assert set(frame["sentiment"].dropna()) == {"positive", "neutral", "negative"}
     assert names["reply"].choices[0].message.content
+
+
+def test_the_example_in_the_readme_works():
+    assert run_examples("README.md")["labelled"]["mood"].count() == 59

@@ -183,9 +183,6 @@ func (m *mirror) bindKey(ctx context.Context, tx *sql.Tx) error {
 		return conflict(errColumn, "the key %.60q must be among its columns", m.layout.Key)
 	}
 	m.key = &m.bindings[i]
-	if err := m.table.indexRequests(ctx, tx); err != nil {
-		return err
-	}
 	if err := m.table.dialect.indexKey(ctx, tx, m.key.name); err != nil {
 		return fmt.Errorf("its column %.60q cannot be made unique: %w", m.key.name, err)
 	}

@@ -111,7 +111,10 @@ func (t *Table) Check(ctx context.Context, job *engine.Job, layout Layout) error
 	if t.isMissing() {
 		return nil
 	}
-	return t.upgrade(ctx, job, layout)
+	if err := t.upgrade(ctx, job, layout); err != nil || t.inJournal {
+		return err
+	}
+	return t.transact(ctx, func(tx *sql.Tx) error { return t.indexRequests(ctx, tx) })
 }
 
 // Open creates the table, or checks that it is this job's and readies it for the job's present rows and columns. It
@@ -182,8 +185,14 @@ func (t *Table) addAnswerColumns(ctx context.Context, tx *sql.Tx) error {
 	return exec(ctx, tx, "ALTER TABLE %s ADD COLUMN answer text; ALTER TABLE %[1]s ADD COLUMN marked integer", t.companion)
 }
 
-// indexRequests makes a look at a keyed table cost no more than the rows that it finds.
+// indexRequests makes a look at a keyed table cost no more than the rows that it finds. A table's first run has nothing
+// to look up, and goes without, since an index on hashes slows the writing of many rows.
 func (t *Table) indexRequests(ctx context.Context, tx *sql.Tx) error {
+	found, err := t.dialect.inspect(ctx, tx)
+	stamp, _ := parseStamp(found.stamp) // Opening a table that is not ours reports that.
+	if err != nil || stamp.Key == "" || !found.hasCompanion {
+		return err
+	}
 	if err := t.dialect.indexCompanion(ctx, tx, "request", "(request)"); err != nil {
 		return err
 	}

@@ -32,9 +32,6 @@ func (t *Table) upgrade(ctx context.Context, job *engine.Job, layout Layout) err
 			err = m.adopt(ctx, tx, found, status)
 		case m.stamp.Version == 2 && found.hasCompanion:
 			m.stamp.Version, err = stampVersion, t.addAnswerColumns(ctx, tx)
-			if err == nil && m.stamp.Key != "" {
-				err = t.indexRequests(ctx, tx)
-			}
 		default:
 			return nil // Opening the table will judge it.
 		}
