@@ -134,7 +134,7 @@ func (l *load) exec(statement string, args ...any) error {
 	return err
 }
 
-const insertUntried = `INSERT OR IGNORE INTO sluice_items (id, key, revision, state, attempts, due, cause, raw, text)`
+const intoUntried = `INTO sluice_items (id, key, revision, state, attempts, due, cause, raw, text)`
 
 // listUntriedItems puts into sluice_items the untried items that outlast this load. A job without a key leaves
 // them out for as long as it can, which saves it a write for each.
@@ -149,7 +149,8 @@ func (l *load) listUntriedItems() error {
 		tables = append(tables, (&Job{set: set}).sql("{rows}"))
 	}
 	for _, table := range tables {
-		err := l.exec(insertUntried + ` SELECT item, key, 0, 0, 0, 0, '', '', '' FROM ` + table + ` WHERE item <> 0`)
+		err := l.exec(`INSERT OR IGNORE ` + intoUntried + `
+			SELECT item, key, 0, 0, 0, 0, '', '', '' FROM ` + table + ` WHERE item <> 0`)
 		if err != nil {
 			return err
 		}

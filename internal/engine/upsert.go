@@ -63,6 +63,11 @@ func (l *load) upsertRows() error {
 			return err
 		}
 	}
+	// A large input writes all over two indexes, which SQLite's usual cache of 2 MB would read and write again and again.
+	if err := l.exec(`PRAGMA cache_size = -65536`); err != nil {
+		return err
+	}
+	defer l.exec(`PRAGMA cache_size = -2000`) //nolint:errcheck // Only memory depends on it.
 	u := &upsert{load: l}
 	if err := u.prepare(); err != nil {
 		return err

@@ -30,7 +30,8 @@ func (u *upsert) findItems(group []Row, kept map[string]keptRow) ([]itemRecord, 
 	if err := u.recall(keys, known); err != nil {
 		return nil, err
 	}
-	untried := NewInserter(u.tx, insertUntried, 9, "")
+	// With OR FAIL, SQLite need not copy each page that a statement changes in order to undo it.
+	untried := NewInserter(u.tx, `INSERT OR FAIL `+intoUntried, 9, "")
 	for i, row := range group {
 		if row.Skip {
 			continue
