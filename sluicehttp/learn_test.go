@@ -320,3 +320,15 @@ func TestCallsThatWaitForTheirConnectionsDoNotArriveTogether(t *testing.T) {
 		})
 	}
 }
+
+// A first burst can be over before any reading shows whether the unused part of a cap comes back.
+func TestAFirstBurstDoesNotCountOnRefunds(t *testing.T) {
+	for seed := range uint64(5) {
+		synctest.Test(t, func(t *testing.T) {
+			tokens := sluicetest.Limit{N: 250_000, Burst: 250_000, Unit: sluice.Tokens, Per: time.Minute}
+			config := typical(sluicetest.Groq, tokens)
+			config.Seed = seed
+			newRig(t, config).score(1200, 0.98, 0.002)
+		})
+	}
+}

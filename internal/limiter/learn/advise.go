@@ -1,8 +1,6 @@
 package learn
 
 import (
-	"math"
-
 	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
@@ -18,54 +16,34 @@ type demand struct {
 	shared bool
 }
 
-// advise returns the time until a call may go, and how many more like it would fit now.
+// advise returns the time until a call fits the best hypothesis, and how many more like it would fit now.
+//
+// A long wait under a wrong hypothesis would bring no reading to correct it. So until the limit has refused a few
+// calls, one goes now and then if a bucket or a shorter period could be right, and would have room.
 func (l *limit) advise(d *demand) (wait int64, spare float64) {
-	hoped := int64(math.MaxInt64)
-	spare = math.Inf(1)
-	for i := range l.Hypotheses {
-		obeyed := i == l.Best || l.Source == quota.FromHeaders && l.Hypotheses[i].Loss <= rivalLead
-		probed := i == l.Best || l.isWorthProbing(&l.Hypotheses[i])
-		if !obeyed && !probed {
+	best := l.best()
+	wait, spare = l.adviseBy(*best, d)
+	if wait <= 0 || l.Refusals >= probeRefusals || l.Source != quota.FromHeaders {
+		return wait, spare
+	}
+	gap := max(second, nanoseconds(2*d.final(best.Rule, l.Unit)/best.rate()))
+	for _, h := range l.Hypotheses {
+		if h.Shape != bucket && h.Per >= best.Per || h.Mistimed || h.Loss >= maxLoss {
 			continue
 		}
-		h := l.Hypotheses[i]
-		own, room := l.adviseBy(&h, d)
-		switch {
-		case own == quota.UntilPermitEnds && obeyed:
-			return own, 0
-		case own != quota.UntilPermitEnds && probed:
-			hoped = min(hoped, own)
-		}
-		if obeyed {
-			wait, spare = max(wait, own), min(spare, room)
+		if own, _ := l.adviseBy(h, d); own != quota.UntilPermitEnds {
+			wait = min(wait, max(own, d.lastCall+gap-d.now))
 		}
 	}
-	// While the hypotheses disagree, a single call now and then brings the reading that decides.
-	h := l.best()
-	gap := max(second, nanoseconds(2*d.final(h.Rule, l.Unit)/h.rate()))
-	return min(wait, max(hoped, d.lastCall+gap-d.now)), spare
-}
-
-// isWorthProbing reports whether h frees room much sooner than the best hypothesis, and may yet be right. Delays and
-// other clients can make it trail, and waiting for the end of a window that does not exist would waste a whole period.
-func (l *limit) isWorthProbing(h *hypothesis) bool {
-	best := l.best()
-	shorter := h.Per < best.Per
-	switch {
-	case l.Source != quota.FromHeaders || h.Strikes >= maxStrikes || h.Shape != bucket && !shorter:
-		return false
-	case h.Loss <= rivalLead && h.Rule == best.Rule:
-		return true
-	}
-	return best.Shape != bucket && (shorter || !h.Mistimed && h.Loss < maxLoss)
+	return wait, spare
 }
 
 // adviseBy is advise for a copy of one hypothesis.
-func (l *limit) adviseBy(h *hypothesis, d *demand) (wait int64, spare float64) {
+func (l *limit) adviseBy(h hypothesis, d *demand) (wait int64, spare float64) {
 	h.advance(d.now)
 	held, owed := h.costs(d.Record, l.Unit)
 	need := min(max(held, 1)+d.ahead, h.N-h.Floor)
-	need += min(l.headroom(h, d), (h.N-h.Floor-need)/2)
+	need += min(l.headroom(&h, d), (h.N-h.Floor-need)/2)
 	wait = h.wait(need)
 	// Calls that outlast much of a period are paid for by later ones.
 	pending := h.Owed * min(1, float64(h.Per)/float64(max(2*d.latency, 1)))

@@ -22,17 +22,14 @@ type hypothesis struct {
 	// Mistimed is set if one of the round's times did not fit.
 	Error, Surplus float64
 	Mistimed       bool
-	// Strikes counts the refusals that it had room for, and a bucket's reset times that did not fit. A call that
-	// is accepted while it leads clears them.
-	Strikes int64
 	// Held is what the calls in flight have taken, and Owed what they will add when they end.
 	Held, Owed float64
 }
 
 // A mark is the state of a hypothesis just before a call was charged.
-type mark struct{ Used, Corrected, Spilled float64 }
+type mark struct{ Used, Corrected float64 }
 
-func (h *hypothesis) mark() mark { return mark{h.used(), h.Corrected, h.Spilled} }
+func (h *hypothesis) mark() mark { return mark{h.used(), h.Corrected} }
 
 // An observation is a reading, with what is known of the call that brought it.
 type observation struct {
@@ -87,14 +84,13 @@ func (h *hypothesis) observe(o *observation, k mark) (loss float64) {
 	switch {
 	case shortfall > 0 && o.Fate != charged:
 		h.charge(least - present)
-		miss = shortfall
-		if !o.stale && (o.Reset == 0 || h.Shape != bucket) { // Others may have emptied a bucket whose times fit.
-			h.Strikes++
+		if h.Shape != bucket || o.Reset == 0 { // Others may have emptied a bucket, whose reset time then fits.
+			miss = shortfall
 		}
 	case shortfall > 0 && o.first:
-		h.addShortfall(o, k, least-then, held)
+		h.addShortfall(o, least-then, held)
 	case shortfall > 0:
-		h.addShortfall(o, k, shortfall, held)
+		h.addShortfall(o, shortfall, held)
 	case dropped && h.Shape == fixed && h.phaseUnknown() && !o.early && o.Sent > o.previous:
 		// The count has fallen to a small part, so a period has ended since the last reading.
 		h.Earliest, h.Latest = o.previous-jitter, o.Sent+jitter
@@ -123,9 +119,6 @@ func (h *hypothesis) observe(o *observation, k mark) (loss float64) {
 	if !explained && !h.Mistimed {
 		miss, h.Mistimed = max(miss, timeMiss*o.scale), true
 	}
-	if !explained && h.Shape == bucket {
-		h.Strikes++
-	}
 	return math.Log2(1 + miss/o.scale)
 }
 
@@ -141,13 +134,12 @@ func (h *hypothesis) shortfallWeight(o *observation) float64 {
 func (h *hypothesis) phaseUnknown() bool { return h.Latest == 0 || h.Latest-h.Earliest > h.Per/2 }
 
 // addShortfall counts spend that the hypothesis did not know of. In a short window, one call is only rounding.
-func (h *hypothesis) addShortfall(o *observation, k mark, shortfall, held float64) {
+func (h *hypothesis) addShortfall(o *observation, shortfall, held float64) {
 	if !o.early {
 		h.Error += shortfall
 	}
 	if !h.hasLog() || h.Per > shortPeriod || shortfall > held {
-		// A bucket that has been full since, or a window that has moved on, has forgotten it.
-		h.amend(o.Sent, max(shortfall-(h.Spilled-k.Spilled), 0))
+		h.amend(o.Sent, shortfall)
 	}
 }
 
@@ -198,17 +190,6 @@ func (h *hypothesis) bounds(o *observation, held float64) (least, most float64) 
 	}
 	if o.Refusing && (o.Used < 0 || o.Used+o.Rounding >= o.N) {
 		least = max(least, h.N-max(held, 1)/2)
-	}
-	if h.Shape != bucket {
-		return least, most
-	}
-	// The times that a bucket gives are often finer than its count.
-	refill := func(d int64) float64 { return min(float64(d)*h.rate(), 2*h.N) }
-	if o.Wait > 0 && (o.Unit == quota.Requests || o.Used < 0) {
-		least = max(least, h.N-held+refill(o.Wait-o.Resolution))
-	}
-	if from := refill(o.Reset - o.Resolution); o.Reset > 0 && from <= most {
-		least = max(least, from)
 	}
 	return least, most
 }

@@ -26,8 +26,9 @@ type limit struct {
 	Readings, LastRead int64
 	// Round counts the readings left in this round, and Surprises the refusals that came although it was obeyed.
 	Round, Surprises int64
-	// Refused is set once it has refused a call, and CountsRefusals if such calls use it up too.
-	Refused, CountsRefusals bool
+	// Refusals counts the pauses that it has caused. CountsRefusals is set if refused calls use it up too.
+	Refusals int64
+	CountsRefusals bool
 	// FreeAt is when the newest reset time has surely passed, or zero. It is doubled, since a sliding counter takes a
 	// second period to forget the first.
 	FreeAt int64
@@ -72,7 +73,7 @@ func newLimit(now int64, r *quota.Reading, source quota.Source, expected quota.C
 	shapes, drift := []shape{bucket, fixed, sliding, counter}, jitter
 	if source == quota.FromHeaders && r.Reset > 0 {
 		// A burst at the end of a period has to be earned, if an even pace brings the evidence.
-		shapes = []shape{bucket, counter, fixed, sliding}
+		shapes = []shape{bucket, counter, sliding, fixed}
 	}
 	add := func(s shape, per int64, flexible bool) {
 		if s == counter && (r.Unit != quota.Requests || max(r.Reset, r.Wait) == 0) {
@@ -87,7 +88,10 @@ func newLimit(now int64, r *quota.Reading, source quota.Source, expected quota.C
 		}
 		for _, rule := range rulesFor[r.Unit] {
 			h := hypothesis{Meter: m, Rule: rule, Flexible: flexible}
-			if rule != expected && slices.Contains(rulesFor[r.Unit], expected) {
+			// A bucket keeps what is left unused, so it costs nothing to count on no refund until one is seen.
+			favourite := expected
+			favourite.Kept = expected.Kept || s == bucket && expected.Basis != quota.PromptOnly
+			if rule != favourite && slices.Contains(rulesFor[r.Unit], favourite) {
 				h.Loss = rivalLead / 2
 			}
 			l.Hypotheses = append(l.Hypotheses, h)
@@ -237,9 +241,6 @@ func (l *limit) observe(now int64, o *observation) {
 		} else {
 			h.Loss = min(h.Loss-least, maxLoss)
 		}
-	}
-	if l.best().Loss == 0 && o.Fate == charged {
-		l.best().Strikes = 0
 	}
 	if o.first || l.best().Loss > rivalLead {
 		l.Best = slices.IndexFunc(l.Hypotheses, func(h hypothesis) bool { return h.Loss < rivalLead/4 })

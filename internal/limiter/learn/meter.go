@@ -32,8 +32,8 @@ type Meter struct {
 	Now   int64
 	// Sum is what is spent. In a counter it covers the present period only, and Previous the one before.
 	Sum, Previous float64
-	// Spilled is the refill that a bucket has lost by being full, which it is with Floor spent.
-	Spilled, Floor float64
+	// Floor is what counts as spent in a bucket that is full.
+	Floor float64
 	// Log holds the charges of a window, oldest first. A fixed window is a sliding
 	// one that also has a boundary, so it is still safe while that is uncertain.
 	Log []entry
@@ -63,7 +63,6 @@ func (m *Meter) keeps() int64 { return m.Per + quota.Margin(m.Per) }
 func (m *Meter) advance(now int64) {
 	if m.Shape == bucket {
 		refill := float64(max(now-m.Now, 0)) * m.rate()
-		m.Spilled += max(refill-m.Sum+m.Floor, 0)
 		m.Sum = max(m.Sum-refill, m.Floor)
 	}
 	m.Now = max(m.Now, now)

@@ -94,7 +94,7 @@ func (m *model) advise(r *Record, name string, ahead *quota.Amounts, declared, s
 		d.ahead = float64(ahead[l.Unit])
 		wait, spare := l.advise(&d)
 		allow(l.Unit, spare)
-		unproven := inherited || l.Readings == 1 && !l.Refused
+		unproven := inherited || l.Readings == 1 && l.Refusals == 0
 		tested := now >= l.Trial.From || unproven && wait > longWait || inherited && l.Source != quota.FromHeaders
 		if l.Assumed && m.Open == 0 && l.LastRead >= d.lastCall && l.FreeAt != 0 && wait > 0 {
 			wait = min(wait, max(l.FreeAt-now, 0))

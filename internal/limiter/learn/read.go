@@ -42,7 +42,10 @@ func (m *model) read(now int64, f *flight, fb *quota.Feedback, retryAfter int64)
 		}
 		switch {
 		case r.Refusing:
-			cause, l.Refused = l, true
+			cause = l
+			if !o.stale {
+				l.Refusals++
+			}
 			if l.Source == quota.FromHeaders {
 				l.Trial.confirm(now, recheck)
 			} else {

@@ -50,8 +50,8 @@ const (
 	maxLoss = 12.0
 	// timeMiss is the miss, in calls, for a reset time that does not fit. One is enough to end a rivalry.
 	timeMiss = 3.5
-	// maxStrikes ends the probing of a hypothesis. One strike may be due to a delay.
-	maxStrikes = 2
+	// probeRefusals is how many refusals end the search for a more generous hypothesis. One may be due to a delay.
+	probeRefusals = 2
 	// shortfallWeight discounts a count above the prediction, which others' calls may explain.
 	shortfallWeight = 0.5
 	// dropRatio is how many times more than is left must have vanished for a period to have ended.
