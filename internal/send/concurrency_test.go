@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -121,7 +122,7 @@ func TestAnswersOfVeryDifferentLengthsSeldomMisleadTheSearch(t *testing.T) {
 				s, rng := newServer(slots, 0, 0), rand.New(rand.NewPCG(seed, 1))
 				s.service = func() time.Duration { return time.Duration(rng.ExpFloat64() * float64(time.Second)) }
 				mean += s.run(NewConcurrency(DefaultTimeout, false), 200*slots, false) / seeds
-				if s.peak > max(32, 8*slots) {
+				if s.peak > max(64, 12*slots) {
 					t.Errorf("%d slots, seed %d: %d calls were open", slots, seed, s.peak)
 				}
 			})
@@ -204,4 +205,27 @@ func TestAServerThatStopsAnsweringIsNotFlooded(t *testing.T) {
 			t.Errorf("%d slots are still held", c.held)
 		}
 	})
+}
+
+func TestAShortJobFillsAWideServer(t *testing.T) {
+	const seeds = 100
+	for _, slots := range []int{48, 64} {
+		var shares []float64
+		var peaks []int
+		for seed := range uint64(seeds) {
+			synctest.Test(t, func(t *testing.T) {
+				s, rng := newServer(slots, 0, 0), rand.New(rand.NewPCG(seed, 2))
+				s.service = func() time.Duration { return time.Duration((0.1 + 1.8*rng.Float64()) * float64(time.Second)) }
+				shares = append(shares, s.run(NewConcurrency(DefaultTimeout, false), 23*slots, false))
+				peaks = append(peaks, s.peak)
+			})
+		}
+		// The wait for the last answers costs any client 4%.
+		slices.Sort(shares)
+		slices.Sort(peaks)
+		if peak := peaks[seeds-1-seeds/20]; shares[seeds/20] < 0.81 || peak > slots+200 {
+			t.Errorf("%d slots: one job in twenty gets %.1f%% of the throughput, and %d calls are open",
+				slots, 100*shares[seeds/20], peak)
+		}
+	}
 }

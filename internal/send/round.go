@@ -34,6 +34,8 @@ type measurement struct {
 	// throughput is in answers a second. By Little's law it is the load over the mean latency.
 	throughput float64
 	longest    time.Duration
+	// rough is set if it rests on very few calls.
+	rough bool
 }
 
 func newRound(size int) *round { return &round{size: size, open: map[*slot]struct{}{}} }
@@ -64,9 +66,8 @@ func (r *round) add(load int, latency time.Duration) {
 	r.longest = max(r.longest, latency)
 }
 
-// result returns the measurement once it is complete. A round that has seen a latency above tooLong is not
-// drawn out for precision.
-func (r *round) result(now time.Time, tooLong time.Duration) (m measurement, complete bool) {
+// result returns the measurement once it is complete. If it is to be precise, a noisy round is drawn out.
+func (r *round) result(now time.Time, precise bool) (m measurement, complete bool) {
 	if r.answers < r.size-r.size/stragglerShare {
 		return m, false
 	}
@@ -74,7 +75,7 @@ func (r *round) result(now time.Time, tooLong time.Duration) (m measurement, com
 	mean := r.seconds / n
 	standardError := math.Sqrt(max(r.squares/n-mean*mean, 0) / (n - 1))
 	most := max(maxNoisySize, noisyTurns*r.peak)
-	if standardError > wantedError*mean && r.size < most && r.longest < tooLong {
+	if standardError > wantedError*mean && r.size < most && precise {
 		r.size = min(2*r.size, most)
 		return m, false
 	}

@@ -24,13 +24,16 @@ const (
 	// or in two under a stated quota.
 	growth       = math.E
 	statedGrowth = 8
+	// The first step is quickGrowth if no answer has taken as long as quickAnswer.
+	quickGrowth, quickAnswer = 8, 5 * time.Second
 	// probeFactor is the step of the later probes, up or down.
 	probeFactor = 2
 	// leastRise is the smallest rise in load whose effect stands out from noise.
 	leastRise = 1.25
 
-	// There is no queue while throughput grows at least as the load to this power.
-	linearEnough = 0.6
+	// There is no queue while throughput grows at least as the load to this power. Against a rough
+	// measurement, a lower power does not yet show a queue.
+	linearEnough, roughlyLinear = 0.6, 0.4
 	// A change of throughput within this factor counts as none.
 	sameThroughput = 1.15
 	// margin is how far above the server's capacity the limit rests, so that it never runs dry.
@@ -77,6 +80,8 @@ type search struct {
 	// unqueued is set if the last comparison showed that the server has room.
 	unqueued    bool
 	quotaStated bool
+	// quick is set if the first answers took less than quickAnswer.
+	quick bool
 	// full is set from when the server has shown a queue until it has shown room again.
 	full bool
 	// The last probe down showed that it takes the limit neededAt to get the throughput needed. While that holds,
@@ -114,7 +119,13 @@ func (s *search) answered(now time.Time, latency time.Duration, quotaStated bool
 			s.limit = firstStatedLimit
 		}
 	}
-	if m, complete := s.round.result(now, s.patience/2); complete {
+	// If answers are so quick that a queue would soon be over, it is better to take one long step than to measure
+	// precisely with so few calls in flight.
+	if s.phase == starting {
+		s.quick = !s.quotaStated && s.round.longest < quickAnswer
+	}
+	precise := (s.phase != starting || !s.quick) && s.round.longest < s.patience/2
+	if m, complete := s.round.result(now, precise); complete {
 		s.step(m)
 	}
 }
@@ -124,6 +135,7 @@ func (s *search) step(m measurement) {
 	s.harmless = int(min(m.throughput*harmlessQueue.Seconds(), harmlessLimit))
 	switch s.phase {
 	case starting:
+		m.rough = s.quick
 		s.probeUp(m, s.growth())
 	case probingUp:
 		s.judgeUp(m)
@@ -147,8 +159,13 @@ func (s *search) stillNeeded(m measurement) bool {
 }
 
 func (s *search) growth() float64 {
-	if s.quotaStated {
+	switch {
+	case s.quotaStated:
 		return statedGrowth
+	case s.quick && s.phase == starting:
+		return quickGrowth
+	case s.quick: // Rounds are cheap, so short steps will do.
+		return probeFactor
 	}
 	return growth
 }
@@ -185,6 +202,8 @@ func (s *search) judgeUp(m measurement) {
 		}
 		s.limit = min(s.limit, max(headroom*m.peak, firstDeclaredLimit))
 		s.round = newRound(max(restSize, m.peak))
+	case s.before.rough && gain >= math.Pow(rise, roughlyLinear) && gain < math.Pow(rise, linearEnough):
+		s.restAt(s.limit, false) // The next probe will tell.
 	case gain >= math.Pow(rise, linearEnough) && s.full:
 		// This may be chance, so a probe down confirms it before the limit goes any higher.
 		s.full, s.rest = false, 1

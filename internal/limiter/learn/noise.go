@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -18,8 +19,8 @@ type noise struct {
 	Past count
 	// Runs counts those verdicts, and Passed the past refusals that passed by themselves.
 	Runs, Passed float64
-	// Began is the first call of the last run. Assumed is the share of strays that its verdict assumed, or zero once
-	// that is overturned.
+	// Began is the first call of the last run. Assumed is the least share of strays that a verdict has assumed, or zero
+	// once they are overturned.
 	Began   int64
 	Assumed float64
 	// Repeats counts the times that the present probe has been refused.
@@ -63,7 +64,6 @@ func (n *noise) confirms(number int64) bool {
 		run := count{float64(len(n.Suspects) - i), float64(last - first + 1)}
 		rises := run.share() >= denseRun && oddsOfARise(n.before(first, i), run) > n.neededOdds(passed)
 		if rises || run.oddsAbove(mostNoise) > n.neededOdds(passedBefore) {
-			n.Passed += passed
 			n.conclude(first, i)
 			return true
 		}
@@ -80,7 +80,8 @@ func (n *noise) confirms(number int64) bool {
 
 // conclude notes that a limit has refused the calls from one on. So many suspects came before that.
 func (n *noise) conclude(first int64, strays int) {
-	n.Began, n.Assumed = first, n.before(first, strays).share()
+	n.Began, n.Assumed = first, min(n.before(first, strays).share(), cmp.Or(n.Assumed, 1))
+	n.Passed += n.passed()
 	n.archive(first, strays+1)
 	n.Suspects = nil
 	n.Runs++
@@ -95,7 +96,7 @@ func (n *noise) archive(upTo int64, refused int) {
 	n.Runs, n.Passed = kept*n.Runs, kept*n.Passed
 }
 
-// overturns reports, once, that the last verdict underrated the noise: strays have gone on although the rate was cut.
+// overturns reports, once, that the verdicts underrated the noise: strays have gone on although the rate was cut.
 func (n *noise) overturns() bool {
 	since := count{n.passed(), float64(n.Heard - n.From)}
 	dense := float64(len(n.Suspects)) > denseRun*since.Calls
@@ -127,7 +128,6 @@ func (n *noise) doubtsProbe() bool {
 func (m *model) isStray(now int64, f *flight, retryAfter int64) (stray bool) {
 	n := &m.Noise
 	n.Heard = m.History.Calls - int64(m.History.since(now-2*int64(m.Pause.RefusalTime.Value)))
-	quiet := len(n.Suspects) == 0 && n.strayShare() < rareNoise
 	firstWait := retryAfter > shortPeriod && n.Past.Calls == 0
 	switch {
 	case f.Number <= max(m.Pause.Stale, n.From): // It shares the cause of a refusal that came while it was on its way.
@@ -135,8 +135,8 @@ func (m *model) isStray(now int64, f *flight, retryAfter int64) (stray bool) {
 	case retryAfter > longWait:
 	case m.Pause.Since != 0 && f.Number == m.Pause.Stale+1:
 		stray = n.doubtsProbe()
-	case quiet && (firstWait || m.expectsRefusal(f)):
-		n.conclude(f.Number, 0)
+	case n.strayShare() < rareNoise && (firstWait || m.expectsRefusal(f)):
+		n.conclude(f.Number, len(n.Suspects))
 	case !n.confirms(f.Number):
 		return true
 	}
