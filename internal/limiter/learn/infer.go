@@ -61,10 +61,12 @@ func (m *model) keepEvenPace(e *evidence) {
 }
 
 // span returns how many calls the pace should take to reach a goal. The next refusal comes after about two spans,
-// and what its pause wastes must be earned by then. A goal that is new and unsure is tested sooner.
+// and the time or the calls that it wastes must be earned by then.
+// A goal that is new and unsure is tested sooner.
 func (m *model) span(rate, goal float64, sure bool) float64 {
 	u := &m.Inference
 	wasted := rate * float64(max(u.Resume-m.Pause.Since, u.Guess.Per)) / float64(second)
+	wasted = max(wasted, float64(m.History.Calls-m.Noise.Began))
 	earned := trialCost / 2 * wasted
 	if !sure && math.Abs(goal-u.Before.Goal) >= alike*u.Before.Goal {
 		return max(min(2*u.Before.Span, earned), wasted, minSpan)
