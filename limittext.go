@@ -70,6 +70,15 @@ func ParseLimit(text string) (Limit, error) {
 	return l, nil
 }
 
+// MustParseLimit is like [ParseLimit], but panics on an error. It is for limits that are written in the program.
+func MustParseLimit(text string) Limit {
+	l, err := ParseLimit(text)
+	if err != nil {
+		panic(err)
+	}
+	return l
+}
+
 func parseLimit(text string) (l Limit, err error) {
 	if short := abbreviationPattern.FindStringSubmatch(text); short != nil {
 		unit := abbreviatedUnits[strings.ToLower(short[2])]

@@ -30,9 +30,9 @@ func BenchmarkStore(b *testing.B) {
 	}{
 		{"1-caller", "redis", 1, 1, 0},
 		{"64-callers", "redis", 1, 64, 4},
-		{"1-caller", "file", 1, 1, 1},
-		{"64-callers", "file", 1, 64, 1},
-		{"3-clients", "file", 3, 1, 1},
+		{"1-caller", "file", 1, 1, 0},
+		{"64-callers", "file", 1, 64, 4},
+		{"3-clients", "file", 3, 1, 0},
 	} {
 		b.Run(c.store+"/"+c.name, func(b *testing.B) {
 			var trips atomic.Int64

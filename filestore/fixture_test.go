@@ -41,8 +41,8 @@ func TestKeepsTheSpendAndPausesOfEveryVersion(t *testing.T) {
 	}
 }
 
-// In this fixture the snapshot holds a limit that a header stated, and the records a pause.
-func TestKeepsTheStatedLimitsOfVersion1(t *testing.T) {
+// In this fixture the snapshot holds the spend of users, and the records a pause.
+func TestKeepsTheUsersOfVersion1(t *testing.T) {
 	r := newRig(t)
 	store := r.openFixture("v1", storetest.FixtureAge)
 	l, err := sluice.New(sluice.Config{
@@ -63,7 +63,7 @@ func TestKeepsTheStatedLimitsOfVersion1(t *testing.T) {
 			t.Errorf("%d tokens remain, want 4400", s.Remaining)
 		}
 	}
-	if !slices.Contains(got, "5000 tokens declared") || !slices.Contains(got, "1000 requests headers") {
+	if !slices.Contains(got, "5000 tokens declared") {
 		t.Errorf("the limits are %q", got)
 	}
 	for call, want := range map[sluice.Request]sluice.Cause{

@@ -73,7 +73,8 @@ func TestOnlyARowThatWasSentAloneCanFail(t *testing.T) {
 		r.spec.Pack = 20
 		r.finish(0)
 		r.checkAnswers(r.sim.Answer)
-		within(r, "calls", r.sim.Stats().Calls, 30, 100+3*plainerTries) // Packs are searched, and again once halved.
+		// Packs are searched, and again once halved. All ten may be on their way before the first is known to be too long.
+		within(r, "calls", r.sim.Stats().Calls, 30, 140+3*plainerTries)
 	})
 }
 

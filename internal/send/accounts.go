@@ -54,29 +54,21 @@ func (a *account) breaker(model string) *breaker {
 type accounts struct {
 	mu     sync.Mutex
 	byName map[string]*account
-	byKey  map[provider.Account]*account // saves hashing the key
 	swept  time.Time
 	closed bool
 }
 
 // enter returns the account for a call, which must exit it.
 func (s *accounts) enter(config *Config, key provider.Account) (*account, error) {
+	name := key.Name(config.Account)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return nil, sluice.ErrClosed
 	}
-	a := s.byKey[key]
-	if a == nil {
-		var err error
-		a, err = s.open(config, key.Name(config.Account))
-		if err != nil {
-			return nil, err
-		}
-		if s.byKey == nil || len(s.byKey) >= maxAccounts {
-			s.byKey = map[provider.Account]*account{}
-		}
-		s.byKey[key] = a
+	a, err := s.open(config, name)
+	if err != nil {
+		return nil, err
 	}
 	a.calls.Add(1)
 	return a, nil
@@ -140,7 +132,6 @@ func (s *accounts) sweep(config *Config) {
 		if idle && a.forgettable(config.Store != nil) {
 			go a.limiter.Close() // it has nothing left to write
 			delete(s.byName, name)
-			s.byKey = nil
 		}
 	}
 }

@@ -177,6 +177,9 @@ func (a *attempt) status() int {
 }
 
 func (a *attempt) report(outcome sluice.Outcome) {
+	if outcome == sluice.Failed && a.status() == http.StatusTooManyRequests {
+		outcome = sluice.Rejected // It says nothing about a limit, but neither was it charged.
+	}
 	a.permit.Report(sluice.Feedback{Outcome: outcome, RetryAfter: a.reply.RetryAfter, Readings: a.reply.Readings})
 }
 

@@ -19,33 +19,49 @@ func (a *attempt) awaitEvidence(ctx context.Context, v *verdict, failed time.Tim
 	if a.unsent() && !a.account.reached.Load() && !patient {
 		return
 	}
-	b := a.breaker
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.answered.Before(failed) {
-		needsControl := b.trouble.failures >= failuresInTurn || b.trouble.open || b.active == 0
+	for ctx.Err() == nil {
+		settled, changed := a.breaker.weigh(v, failed)
 		switch {
-		case ctx.Err() != nil:
-			v.blame, v.final = blameUnknown, true
+		case settled:
 			return
-		case !b.refuted.Before(failed):
-			b.blameProviderLocked(v, failed)
-			return
-		case needsControl && !b.controlling:
-			err := a.sendControlLocked(patient)
+		case changed != nil:
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		default:
+			err := a.sendControl(patient)
 			if errors.Is(err, context.Canceled) {
 				v.blame, v.final = blameUnknown, true
 			}
 			if err != nil {
 				return // A control that can never be sent leaves the blame with the call.
 			}
-		default:
-			b.awaitChangeLocked(ctx)
 		}
 	}
-	if v.outcome == sluice.Down {
-		v.free = true // It failed in an outage that has ended since.
+	v.blame, v.final = blameUnknown, true
+}
+
+// weigh completes a verdict if a later call has settled it. If not, it returns a channel that is closed when one may
+// have, or else nil: the caller must then send the control call.
+func (b *breaker) weigh(v *verdict, failed time.Time) (settled bool, changed <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	needsControl := b.trouble.failures >= failuresInTurn || b.trouble.open || b.active == 0
+	switch {
+	case !b.answered.Before(failed):
+		v.free = v.free || v.outcome == sluice.Down // It failed in an outage that has ended since.
+		return true, nil
+	case !b.refuted.Before(failed):
+		b.blameProviderLocked(v, failed)
+		return true, nil
+	case needsControl && !b.controlling:
+		b.controlling = true
+		return false, nil
+	case b.changed == nil:
+		b.changed = make(chan struct{})
 	}
+	return false, b.changed
 }
 
 // blameProviderLocked completes the verdict on a failure that a control call has shared.
@@ -62,20 +78,6 @@ func (b *breaker) blameProviderLocked(v *verdict, failed time.Time) {
 	}
 }
 
-// awaitChangeLocked lets go of the lock until something has happened that may settle a question.
-func (b *breaker) awaitChangeLocked(ctx context.Context) {
-	if b.changed == nil {
-		b.changed = make(chan struct{})
-	}
-	changed := b.changed
-	b.mu.Unlock()
-	defer b.mu.Lock()
-	select {
-	case <-changed:
-	case <-ctx.Done():
-	}
-}
-
 // A Control is a request that surely works while its provider does.
 type Control struct {
 	Context context.Context
@@ -87,18 +89,14 @@ type Control struct {
 
 var errControlRefused = errors.New("the control call was refused again and again")
 
-// sendControlLocked lets go of the lock while it makes a control call. Unless there is an error, the breaker
-// then knows its outcome.
-func (a *attempt) sendControlLocked(patient bool) error {
-	b := a.breaker
-	b.controlling = true
-	b.mu.Unlock()
+// sendControl makes a control call. Unless there is an error, the breaker then knows its outcome.
+func (a *attempt) sendControl(patient bool) error {
 	defer func() {
-		b.mu.Lock()
-		b.controlling = false
-		b.notifyLocked()
+		a.breaker.mu.Lock()
+		defer a.breaker.mu.Unlock()
+		a.breaker.controlling = false
+		a.breaker.notifyLocked()
 	}()
-
 	control := a.Control()
 	control.Call.isControl, control.Call.patient = true, patient
 	control.Call.Cost.Priority++ // The calls that wait depend on it.

@@ -147,10 +147,12 @@ func (a *attempt) judgeAtOnce(now time.Time, hasAlternative bool) verdict {
 // that, the next call will meet the limit and say so.
 func (a *attempt) judgeRefusalLocked(v *verdict, now time.Time) {
 	h := a.history
-	twiceInARow := h.overtaken >= 1 && h == a.breaker.latest && a.reply.RetryAfter < noticeable
-	alone := !a.namesLimit() && (h.overtaken >= luckyRefusals || twiceInARow)
-	v.free = h.overtaken <= freeRefusals && (!alone || now.Sub(h.counted) < a.lonePatience())
-	if alone || !v.free {
+	// No other call has come back since this one last did, and the wait that it is asked for is short.
+	twiceInARow := h == a.breaker.latest && a.reply.RetryAfter < noticeable
+	singledOut := !a.namesLimit() && (h.overtaken >= luckyRefusals || h.overtaken > 0 && twiceInARow)
+	outOfPatience := singledOut && now.Sub(h.counted) >= a.lonePatience()
+	v.free = h.overtaken <= freeRefusals && !outOfPatience
+	if singledOut || !v.free {
 		v.outcome = sluice.Failed
 	}
 }

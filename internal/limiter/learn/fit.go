@@ -94,7 +94,7 @@ func (g *guess) isNeeded(e *evidence, n int64) bool {
 	switch {
 	case few && g.Shape == counter:
 		return false
-	case e.dry > min(g.Per/4, second) && e.dry > g.Per/n: // A bucket would have had room again sooner.
+	case e.dry > min(g.Per/dryShare, second) && e.dry > g.Per/n: // A bucket would have had room again sooner.
 		return true
 	case g.Per != second || few || g.Punishes:
 		return false

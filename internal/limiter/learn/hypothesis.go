@@ -22,6 +22,8 @@ type hypothesis struct {
 	// Mistimed is set if one of the round's times did not fit.
 	Error, Surplus float64
 	Mistimed       bool
+	// Misfits counts all the times that did not fit.
+	Misfits int64
 	// Held is what the calls in flight have taken, and Owed what they will add when they end.
 	Held, Owed float64
 }
@@ -44,10 +46,10 @@ type observation struct {
 	// open counts the calls in flight. A round is that many readings.
 	open                    int64
 	opensRound, closesRound bool
-	// first is set for a limit's first reading, and early if the call left before that.
-	first, early bool
-	// stale is set for a refusal that is no news.
-	stale bool
+	// first is set for a limit's first reading, and sentBeforeFirst if the call left before that.
+	first, sentBeforeFirst bool
+	// sentBeforePause is set for a refusal that only repeats the one with which the present pause began.
+	sentBeforePause bool
 }
 
 // costs returns what a call takes when it arrives, and what it adds when it ends.
@@ -63,7 +65,7 @@ func (h *hypothesis) costs(r *Record, unit quota.Unit) (held, owed float64) {
 func (h *hypothesis) observe(o *observation, k mark) (loss float64) {
 	held, owed := h.costs(&o.Record, o.Unit)
 	least, most := h.bounds(o, held)
-	most += h.vagueness(o)
+	most += h.uncertain(o)
 	// A provider writes its headers when a call arrives or when it ends, so the prediction is a range.
 	then, present := k.Used+h.Corrected-k.Corrected+held, h.used()
 	if o.Fate != charged {
@@ -73,7 +75,7 @@ func (h *hypothesis) observe(o *observation, k mark) (loss float64) {
 	surplus := min(then, present) - o.doubt - most
 	// This is the most that it can move a reading if calls overtake each other.
 	reordered := float64(max(o.open, int64(o.Open))-1) * max(held, h.Held/float64(o.open))
-	if !o.early {
+	if !o.sentBeforeFirst {
 		h.Peak = max(h.Peak-h.Peak/memory, shortfall+h.Corrected-k.Corrected)
 	}
 
@@ -91,18 +93,18 @@ func (h *hypothesis) observe(o *observation, k mark) (loss float64) {
 		h.addShortfall(o, least-then, held)
 	case shortfall > 0:
 		h.addShortfall(o, shortfall, held)
-	case dropped && h.Shape == fixed && h.phaseUnknown() && !o.early && o.Sent > o.previous:
+	case dropped && h.Shape == fixed && h.phaseUnknown() && !o.sentBeforeFirst && o.Sent > o.previous:
 		// The count has fallen to a small part, so a period has ended since the last reading.
 		h.Earliest, h.Latest = o.previous-jitter, o.Sent+jitter
 		h.advance(h.Now)
 		surplus = 0
 	}
-	if o.early && shortfall > 0 { // Others may have spent anything, but are unlikely to have left a debt.
+	if o.sentBeforeFirst && shortfall > 0 { // Others may have spent anything, but are unlikely to have left a debt.
 		miss = max(least-max(h.N, present)-held, 0)
 	}
 	h.takeSurplus(o, surplus, reordered)
 	h.Corrected += h.used() - present
-	if !o.early && o.Fate == charged {
+	if !o.sentBeforeFirst && o.Fate == charged {
 		h.Foreign += ((h.used()-present)/o.scale - h.Foreign) / memory
 	}
 
@@ -115,9 +117,12 @@ func (h *hypothesis) observe(o *observation, k mark) (loss float64) {
 		miss += max(h.N-most-held-o.doubt, 0)
 	}
 	h.Mistimed = h.Mistimed && !o.opensRound
-	explained := h.explainsTimes(o)
+	explained := h.fitTimes(o)
 	if !explained && !h.Mistimed {
 		miss, h.Mistimed = max(miss, timeMiss*o.scale), true
+	}
+	if !explained {
+		h.Misfits++
 	}
 	return math.Log2(1 + miss/o.scale)
 }
@@ -135,7 +140,7 @@ func (h *hypothesis) phaseUnknown() bool { return h.Latest == 0 || h.Latest-h.Ea
 
 // addShortfall counts spend that the hypothesis did not know of. In a short window, one call is only rounding.
 func (h *hypothesis) addShortfall(o *observation, shortfall, held float64) {
-	if !o.early {
+	if !o.sentBeforeFirst {
 		h.Error += shortfall
 	}
 	if !h.hasLog() || h.Per > shortPeriod || shortfall > held {
@@ -161,8 +166,8 @@ func (h *hypothesis) takeSurplus(o *observation, surplus, reordered float64) {
 	h.Surplus -= sure
 }
 
-// vagueness is what the meter still counts only because it does not know just when the provider frees it.
-func (h *hypothesis) vagueness(o *observation) float64 {
+// uncertain is what the meter still counts only because it does not know just when the provider frees it.
+func (h *hypothesis) uncertain(o *observation) float64 {
 	amount := h.Previous * float64(2*o.Resolution) / float64(h.Per)
 	for _, e := range h.Log {
 		if e.At > h.Now-h.Per+moment/2 || h.Per <= shortPeriod {

@@ -66,7 +66,7 @@ func (m *model) keepEvenPace(e *evidence) {
 func (m *model) span(rate, goal float64, sure bool) float64 {
 	u := &m.Inference
 	wasted := rate * float64(max(u.Resume-m.Pause.Since, u.Guess.Per)) / float64(second)
-	wasted = max(wasted, float64(m.History.Calls-m.Noise.Began))
+	wasted = max(wasted, refusalCost*float64(m.History.Calls-m.Noise.Began))
 	earned := trialCost / 2 * wasted
 	if !sure && math.Abs(goal-u.Before.Goal) >= alike*u.Before.Goal {
 		return max(min(2*u.Before.Span, earned), wasted, minSpan)

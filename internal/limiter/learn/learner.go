@@ -153,7 +153,7 @@ func (l *Learner) suspectPool(refused string, readings []quota.Reading) {
 		for _, own := range m.Limits {
 			isAlike := func(r quota.Reading) bool { return r.Unit == own.Unit && r.N == own.N }
 			if name != refused && slices.ContainsFunc(readings, isAlike) {
-				own.best().Foreign = max(own.best().Foreign, 2*foreignShare)
+				own.best().Foreign = max(own.best().Foreign, suspectedForeign)
 			}
 		}
 	}
@@ -197,13 +197,12 @@ func (l *Learner) Advise(now int64, c *quota.Call, ahead quota.Amounts) (a Advic
 	if m.Open > 0 {
 		a.Headroom = int64(m.Estimate.doubt(m.Open, m.OpenInput))
 	}
-	declared := slices.ContainsFunc(l.declared, func(d quota.Limit) bool { return paces(&d, c) })
 	l.firstAsked = cmp.Or(l.firstAsked, r.At)
-	var heir int64
-	if !l.used[c.Model] {
-		heir = l.firstAsked
-	}
-	m.advise(&r, c.Model, &ahead, declared, r.At < l.switchedAt+minute, heir, &a)
+	m.advise(&query{
+		Record: r, model: c.Model, ahead: ahead, inherited: !l.used[c.Model], firstAskedAt: l.firstAsked,
+		paced:  slices.ContainsFunc(l.declared, func(d quota.Limit) bool { return paces(&d, c) }),
+		shared: r.At < l.switchedAt+minute,
+	}, &a)
 	return a
 }
 

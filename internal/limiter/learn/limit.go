@@ -8,7 +8,7 @@ import (
 )
 
 // A limit is one that the provider stated, or that its refusals imply. Its hypotheses
-// compete to predict the readings. The best is believed, and its close rivals are obeyed too.
+// compete to predict the readings. Only the best is obeyed.
 type limit struct {
 	Unit   quota.Unit
 	N, Per int64
@@ -27,7 +27,7 @@ type limit struct {
 	// Round counts the readings left in this round, and Surprises the refusals that came although it was obeyed.
 	Round, Surprises int64
 	// Refusals counts the pauses that it has caused. CountsRefusals is set if refused calls use it up too.
-	Refusals int64
+	Refusals       int64
 	CountsRefusals bool
 	// FreeAt is when the newest reset time has surely passed, or zero. It is doubled, since a sliding counter takes a
 	// second period to forget the first.
@@ -92,7 +92,7 @@ func newLimit(now int64, r *quota.Reading, source quota.Source, expected quota.C
 			favourite := expected
 			favourite.Kept = expected.Kept || s == bucket && expected.Basis != quota.PromptOnly
 			if rule != favourite && slices.Contains(rulesFor[r.Unit], favourite) {
-				h.Loss = rivalLead / 2
+				h.Loss = clearLead / 2
 			}
 			l.Hypotheses = append(l.Hypotheses, h)
 		}
@@ -124,7 +124,7 @@ func (l *limit) replay(h *history) {
 	l.Marks, l.FirstCall = map[int64][]mark{}, h.Calls+1
 	for i := range h.Records {
 		r := h.Records[i]
-		if l.Source == quota.FromHeaders && h.Calls < memory { // The first calls may have found the server cold.
+		if l.Source == quota.FromHeaders && h.Calls < coldCalls {
 			r.At = min(r.At+max(moment-quota.Margin(l.best().Per), 0), l.Born)
 		}
 		r.Sent = r.At
@@ -189,7 +189,7 @@ func (l *limit) end(now int64, f *flight, outcome *Record) {
 func (l *limit) observe(now int64, o *observation) {
 	marks := l.Marks[o.Number]
 	o.first, o.previous = l.Readings == 0, l.LastRead
-	o.early = o.Number < l.FirstCall
+	o.sentBeforeFirst = o.Number < l.FirstCall
 	o.born = l.Born
 	o.opensRound = l.Round <= 0
 	if o.opensRound {
@@ -223,7 +223,7 @@ func (l *limit) observe(now int64, o *observation) {
 			continue
 		}
 		miss := min(h.observe(o, k), maxLoss)
-		if !o.stale {
+		if !o.sentBeforePause {
 			h.Loss += miss
 		}
 		if h.Per <= shortPeriod && h.Shape != sliding {
@@ -236,14 +236,14 @@ func (l *limit) observe(now int64, o *observation) {
 	}
 	for i := range l.Hypotheses {
 		h := &l.Hypotheses[i]
-		if math.IsInf(h.Loss, 1) { // It is no rival, but can catch up if its period grows.
-			h.Loss = rivalLead + 1
+		if math.IsInf(h.Loss, 1) { // It is out of the running, but can catch up if its period grows.
+			h.Loss = clearLead + 1
 		} else {
 			h.Loss = min(h.Loss-least, maxLoss)
 		}
 	}
-	if o.first || l.best().Loss > rivalLead {
-		l.Best = slices.IndexFunc(l.Hypotheses, func(h hypothesis) bool { return h.Loss < rivalLead/4 })
+	if o.first || l.best().Loss > clearLead {
+		l.Best = slices.IndexFunc(l.Hypotheses, func(h hypothesis) bool { return h.Loss < clearLead/4 })
 	}
 }
 

@@ -144,13 +144,16 @@ func (m *Meter) charge(amount float64) {
 	case m.Shape == counter && m.Latest == 0:
 		m.Earliest, m.Latest = m.Now, m.Now+m.Per
 	case !m.hasLog():
-	case last >= 0 && m.Now-m.Log[last].From < m.Per/logEntries && m.Log[last].At > m.Earliest == (m.Now > m.Earliest):
+	case last >= 0 && m.Now-m.Log[last].From < m.Per/logEntries && m.inPresentPeriod(m.Log[last].At):
 		m.Log[last].At = m.Now
 		m.Log[last].Amount += amount
 	default:
 		m.Log = append(m.Log, entry{m.Now, m.Now, amount})
 	}
 }
+
+// inPresentPeriod reports whether the earliest possible boundary does not lie between a time and now.
+func (m *Meter) inPresentPeriod(at int64) bool { return at > m.Earliest || m.Now <= m.Earliest }
 
 // amend changes what was charged at an earlier time, unless that has expired.
 func (m *Meter) amend(at int64, change float64) {

@@ -2,7 +2,6 @@ package learn
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/sluice/sluice/internal/limiter/quota"
@@ -56,58 +55,6 @@ func (m *model) reserve(r *Record) quota.Amounts {
 		cost[unit] = max(cost[unit], amount)
 	}
 	return cost
-}
-
-// advise fills in the hold and the slack. If declared, a declared limit makes a slow start needless.
-// Heir is when this process first asked, if it has sent the model no call yet and has only been told of its limits.
-func (m *model) advise(r *Record, name string, ahead *quota.Amounts, declared, shared bool, heir int64, a *Advice) {
-	now, inherited := r.At, heir != 0
-	for unit := range a.Slack {
-		a.Slack[unit] = quota.Unlimited
-	}
-	allow := func(unit quota.Unit, calls float64) {
-		a.Slack[unit] = int64(min(float64(a.Slack[unit]/2), max(math.Floor(calls), 0)*float64(a.Cost[unit])))
-	}
-	m.Pause.advise(now, heir, &a.Hold)
-	if m.Pause.probing(m.History.Calls) || now < m.Pause.Until {
-		allow(quota.Requests, 0)
-	}
-
-	if !declared || m.Inference.Refused != 0 && !m.Inference.Excused || m.Pace.Goal > 0 {
-		wait, spare := m.Pace.advise(now)
-		allow(quota.Requests, spare)
-		if m.Pace.Goal > 0 {
-			a.Hold.Add(wait, quota.AtLimit, quota.Probed, m.Pace.describe(name))
-		} else {
-			a.Hold.Add(wait, quota.Ramping, quota.Probed, quota.Limit{})
-		}
-	}
-	if s := &m.Slots; s.N > 0 {
-		allow(quota.InFlight, float64(s.N+s.Step-m.Open-1))
-		wait := s.advise(now, m.Open, m.History.lastTurnAt(), int64(m.Latency.Value))
-		a.Hold.Add(wait, quota.AtLimit, s.Source, s.describe(name))
-	}
-
-	d := demand{Record: r, now: now, lastCall: m.History.lastAt(), latency: int64(m.Latency.Value), shared: shared}
-	d.doubt = m.Estimate.doubt(m.Open+1, m.OpenInput+r.Usage.Input)
-	for _, l := range m.Limits {
-		d.ahead = float64(ahead[l.Unit])
-		wait, spare := l.advise(&d)
-		allow(l.Unit, spare)
-		unproven := inherited || l.Readings == 1 && l.Refusals == 0
-		tested := now >= l.Trial.From || unproven && wait > longWait || inherited && l.Source != quota.FromHeaders
-		if l.Assumed && m.Open == 0 && l.LastRead >= d.lastCall && l.FreeAt != 0 && wait > 0 {
-			wait = min(wait, max(l.FreeAt-now, 0))
-		}
-		if wait == 0 || tested {
-			continue
-		}
-		held := quota.Hold{Cause: quota.AtLimit, Source: l.Source, Limit: l.describe(name), Scope: quota.ModelScope}
-		held.Wait = max(wait, 0)
-		held.Retry = min(held.Wait, l.Trial.From-now)
-		held.Guessed = l.Assumed && now+wait > l.FreeAt
-		a.Hold.Merge(&held)
-	}
 }
 
 // admit counts a call. Unless it has a permit, no feedback will follow.

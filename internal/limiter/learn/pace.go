@@ -58,8 +58,11 @@ func (p *pace) admit(now int64, step float64) {
 	case pressed:
 		p.Calls++
 		x := p.Calls/p.Span - 1
-		// Well beyond the goal, the limit must have risen, and may be anywhere.
-		planned := p.Goal * (1 + backoffDepth*math.Pow(x*max(x, 1)*max(x, 1), 3))
+		exponent := 3.0
+		if x > 1 { // Well beyond the goal, the limit must have risen, and may be anywhere.
+			exponent = 9
+		}
+		planned := p.Goal * (1 + backoffDepth*math.Pow(x, exponent))
 		p.Rate = min(planned, p.Rate+min(climbStep*p.Rate, rampStep), topRate)
 	}
 }

@@ -31,15 +31,14 @@ type pause struct {
 // probing reports whether the next call goes alone.
 func (p *pause) probing(calls int64) bool { return p.Since != 0 && (p.Down || calls == p.Stale) }
 
-// advise adds the pause to a hold. Heir is when a process that has sent no call yet first asked,
-// or else zero. Such a process soon tests a long pause.
-func (p *pause) advise(now int64, heir int64, h *quota.Hold) {
+// advise adds the pause to a hold. A process that has only inherited a long pause soon tests it.
+func (p *pause) advise(now int64, q *query, h *quota.Hold) {
 	held := quota.Hold{Cause: quota.Paused, Source: p.Source, Limit: p.Limit, Scope: quota.ModelScope}
 	held.Wait = p.Until - now
 	held.Retry = min(p.Until, p.Recheck) - now
-	if heir != 0 && held.Wait > longWait {
-		// One that may not wait even that long gets its turn once the pause is old.
-		held.Retry = min(heir+settle, p.Recheck+lifetime) - now
+	if q.inherited && held.Wait > longWait {
+		// A process that exits sooner never probes, so once the pause is old any process may do so at once.
+		held.Retry = min(q.firstAskedAt+settle, p.Recheck+lifetime) - now
 	}
 	if p.ProbeUntil-now > max(held.Retry, 0) {
 		held.Retry = p.ProbeUntil - now
@@ -122,7 +121,7 @@ func (p *pause) backoff(now, start, retryAfter int64, share float64) int64 {
 	}
 	wait := min(max(firstBackoff, int64(share*float64(now-p.Since))), maxBackoff)
 	for _, per := range probedPeriods {
-		for _, at := range []int64{start + per + quota.Margin(per), p.Since + per + per/nearShare} {
+		for _, at := range []int64{start + per + quota.Margin(per), p.Since + per + per/lateProbeShare} {
 			if at > now+jitter {
 				wait = min(wait, at-now)
 			}

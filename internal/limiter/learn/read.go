@@ -27,9 +27,9 @@ func (m *model) read(now int64, f *flight, fb *quota.Feedback, retryAfter int64)
 			continue
 		}
 		o := m.observation(f, &r)
-		o.stale = r.Refusing && f.Number <= m.Pause.Stale
+		o.sentBeforePause = r.Refusing && f.Number <= m.Pause.Stale
 		best := l.Best
-		surprised := r.Refusing && !o.stale && l.Trial.Calls == 0 && f.Number >= l.FirstCall
+		surprised := r.Refusing && !o.sentBeforePause && l.Trial.Calls == 0 && f.Number >= l.FirstCall
 		l.observe(now, &o)
 		if surprised {
 			l.Surprises++
@@ -43,7 +43,7 @@ func (m *model) read(now int64, f *flight, fb *quota.Feedback, retryAfter int64)
 		switch {
 		case r.Refusing:
 			cause = l
-			if !o.stale {
+			if !o.sentBeforePause {
 				l.Refusals++
 			}
 			if l.Source == quota.FromHeaders {

@@ -6,10 +6,11 @@ import (
 	"github.com/sluice/sluice/internal/limiter/quota"
 )
 
-// explainsTimes reports whether the reset or the wait in a reading fits the shape, and learns from them.
-func (h *hypothesis) explainsTimes(o *observation) bool {
+// fitTimes moves the period and the boundary to the reset or the wait in a reading. It reports whether those agreed
+// with what was believed.
+func (h *hypothesis) fitTimes(o *observation) bool {
 	if h.Shape == bucket {
-		return o.Reset == 0 || o.Used < 0 || h.explainsRefill(o)
+		return o.Reset == 0 || o.Used < 0 || h.fitRefill(o)
 	}
 	given := max(o.Reset, o.Wait)
 	if given == 0 {
@@ -57,11 +58,13 @@ func (h *hypothesis) oldest(o *observation) int64 {
 // setPeriod replaces a period that was guessed wrongly.
 func (h *hypothesis) setPeriod(per int64) {
 	h.Per, h.Earliest, h.Latest = per, 0, 0
-	h.Drift = min(h.Drift, 1) * quota.Margin(per)
+	if h.Shape == fixed {
+		h.Drift = quota.Margin(per)
+	}
 }
 
-// explainsRefill reports whether a reset is the time until a bucket is full, or until it has more.
-func (h *hypothesis) explainsRefill(o *observation) bool {
+// fitRefill is fitTimes for a bucket. It reports whether a reset is the time until that is full, or until it has more.
+func (h *hypothesis) fitRefill(o *observation) bool {
 	if refillsIn(&o.Reading, h.Per) || !h.Flexible && float64(o.Reset-o.Resolution) <= 1/h.rate() {
 		return true
 	}

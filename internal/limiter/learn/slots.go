@@ -8,8 +8,8 @@ type slots struct {
 	// N is zero if there is no known limit.
 	N      int64
 	Source quota.Source
-	// Step is the size of the trial under way, if any. The next begins after Patience calls, of which Calm are done.
-	Step, Calm, Patience int64
+	// Step is the size of the trial under way, if any. The next begins after Patience calls, of which Successes are done.
+	Step, Successes, Patience int64
 	// Full is the last call that found the server full or timed out, and Stale the last that left before N was set.
 	Full, Stale int64
 	// Lag is how long after a reply the server may still count its call, and Freed when a call last ended.
@@ -25,15 +25,15 @@ func (s *slots) accepted(nth int64) {
 	switch {
 	case s.Source != quota.Probed:
 	case s.Step == 0:
-		s.Calm++
-		if s.Calm >= s.Patience {
-			s.Step, s.Calm = 1, 0
+		s.Successes++
+		if s.Successes >= s.Patience {
+			s.Step, s.Successes = 1, 0
 		}
 	case nth > s.N:
 		// A single success may be luck, since a call can end at the server before its reply is here.
-		s.Calm++
-		if s.Calm > s.Step {
-			s.N, s.Step, s.Calm = s.N+s.Step, min(2*s.Step, s.N), 0
+		s.Successes++
+		if s.Successes > s.Step {
+			s.N, s.Step, s.Successes = s.N+s.Step, min(2*s.Step, s.N), 0
 		}
 	}
 }
@@ -46,7 +46,7 @@ func (s *slots) endTrial() {
 	if s.Step > 0 {
 		s.Patience = min(patienceGrowth*s.Patience, max(patienceGrowth*trustedRun, s.N))
 	}
-	s.Step, s.Calm = 0, 0
+	s.Step, s.Successes = 0, 0
 }
 
 // full notes that a call found room for only n others. One such call may be chance, but a full server also turns
@@ -54,7 +54,7 @@ func (s *slots) endTrial() {
 func (s *slots) full(number, calls, n int64) {
 	adjacent := s.Full != 0 && (number == s.Full+1 || number == s.Full-1)
 	s.Full = number
-	falling := number <= s.Stale && n < s.N && s.Calm == 0
+	falling := number <= s.Stale && n < s.N && s.Successes == 0
 	if n > 0 && s.Source != quota.FromHeaders && (falling || number > s.Stale && adjacent) {
 		s.set(n, calls)
 	}
@@ -62,7 +62,7 @@ func (s *slots) full(number, calls, n int64) {
 
 // lagged notes that a server was full although a slot had been freed. The next call leaves it more time.
 func (s *slots) lagged(latency int64) {
-	s.Lag = min(max(2*s.Lag, millisecond), latency/nearShare)
+	s.Lag = min(max(2*s.Lag, millisecond), latency/mostLagShare)
 }
 
 // advise returns the time until a call may join those that are open. The last of them was sent at lastCall.

@@ -29,7 +29,7 @@ func (l *Learner) Status(now int64) (limits []quota.LimitStatus, models []ModelS
 		m := l.Models[name]
 		s := ModelStatus{Name: name, MeanOutput: int64(math.Round(m.Estimate.Output.Value)), Charging: m.Charging}
 		s.InFlight = m.Open
-		m.Pause.advise(now, 0, &s.Pause)
+		m.Pause.advise(now, &query{}, &s.Pause)
 		models = append(models, s)
 		for _, learned := range m.Limits {
 			limits = append(limits, learned.status(now, name))

@@ -34,6 +34,8 @@ const (
 	timerSlack = 2 * millisecond
 	// memory is how many samples a moving mean or a peak follows.
 	memory = 64
+	// coldCalls is how many of a model's first calls may have found the server cold.
+	coldCalls = 64
 	// firstOutput is the length that an answer is taken to have until one is seen.
 	firstOutput = 256
 	// maxRescale keeps one odd report, such as that of a cached prompt, from moving the estimates far.
@@ -44,14 +46,15 @@ const (
 
 // These numbers run the contest. A miss of m calls adds log2(1+m) to a hypothesis's loss.
 const (
-	// rivalLead is the loss up to which a hypothesis is still obeyed. It is one miss of three calls.
-	rivalLead = 2.0
+	// clearLead is the loss beyond which the believed hypothesis gives way to another. It is one miss of three calls.
+	clearLead = 2.0
 	// maxLoss bounds a loss, so that a provider which changes its ways is followed within a few rounds.
 	maxLoss = 12.0
-	// timeMiss is the miss, in calls, for a reset time that does not fit. One is enough to end a rivalry.
+	// timeMiss is the miss, in calls, for a reset time that does not fit. One is enough for a clear lead.
 	timeMiss = 3.5
-	// probeRefusals is how many refusals end the search for a more generous hypothesis. One may be due to a delay.
-	probeRefusals = 2
+	// refutations is how many refusals, or times that do not fit, end the probing for a more generous hypothesis.
+	// One may be due to a delay.
+	refutations = 2
 	// shortfallWeight discounts a count above the prediction, which others' calls may explain.
 	shortfallWeight = 0.5
 	// dropRatio is how many times more than is left must have vanished for a period to have ended.
@@ -62,6 +65,8 @@ const (
 	peakFactor = 1.5
 	// foreignShare is the spend by others, for each unit of one's own, from which a bucket counts as shared.
 	foreignShare = 0.05
+	// suspectedForeign is what another model's refusal suggests: enough to count as shared for a while.
+	suspectedForeign = 2 * foreignShare
 	// fairShare is the headroom, in multiples of the usual bound, of a model that has a shared bucket to itself.
 	fairShare = 2
 )
@@ -94,17 +99,21 @@ const (
 	fittedPauses, fittedSpan = 5, 30 * second
 	// strictFit divides a window's margin, to give the lateness of calls on a quiet network.
 	strictFit = 10
+	// dryShare divides a period, to give a time without room that a plain rate would not explain.
+	dryShare = 4
 	// travelShare divides a call's time, to give the part for which it may hold no slot at the server.
 	travelShare = 4
 	// nearShare divides a size, to give the most by which another differs that counts as the same.
 	nearShare = 8
+	// mostLagShare divides a call's time, to give the longest that its slot is left empty after it.
+	mostLagShare = 8
 )
 
 // These numbers tell noise from a limit.
 const (
 	// limitOdds is how much likelier a limit must make the first run of refusals than chance does. For later runs
 	// that stays between leastOdds and mostOdds.
-	limitOdds, leastOdds, mostOdds = 300, 10, 1e6
+	limitOdds, leastOdds, mostOdds = 300, 10, 1e5
 	// A limit that is pressed on refuses at least this share of the calls.
 	denseRun = 0.5
 	// Before anything is known, priorStrays are expected in priorCalls.
@@ -125,6 +134,10 @@ const (
 	disproof = 3
 	// trialCost is how many times the time that a trial wastes must pass before the next.
 	trialCost = 20
+	// lateProbeShare divides a round period, to give how much later a counter surely has room, or a penalty has ended.
+	lateProbeShare = 8
+	// refusalCost is how many unused turns are as bad as one call that is sent into a spent limit.
+	refusalCost = 2
 	// firstBackoff and maxBackoff bound the wait between probes.
 	firstBackoff, maxBackoff = 100 * millisecond, 30 * second
 	// The wait is a share of the pause so far: probeCalls over the calls that got through, within these bounds.

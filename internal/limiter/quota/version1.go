@@ -19,7 +19,7 @@ func IsVersion1(data []byte) bool { return len(data) > 0 && data[0] == 1 }
 // refused if it is asked for again. Any other is charged if it fits, which can
 // only overstate the spend.
 func Migrate(snapshot []byte, log []Stamped, o Observer) (*State, error) {
-	s, rules, err := restoreVersion1(snapshot, o)
+	s, rules, err := restoreVersion1(snapshot)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func (in *v1Reader) op() Op {
 	case v1Leave:
 		op.Kind = OpLeave
 	case v1Merge:
-		if older, _, err := restoreVersion1([]byte(in.text()), nobody{}); err == nil {
+		if older, _, err := restoreVersion1([]byte(in.text())); err == nil {
 			op.Kind, op.Snapshot = OpMerge, string(older.Snapshot(nil))
 		}
 	}

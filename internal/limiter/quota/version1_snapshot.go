@@ -7,7 +7,7 @@ import (
 )
 
 // A snapshot of version 1 is the gob encoding of these types. Gob matches fields
-// by name, so the names must stay. It skips the rest, which are estimates.
+// by name, so the names must stay. It skips the rest, which was learned and is learned again.
 type (
 	v1State struct {
 		Now     int64
@@ -32,11 +32,11 @@ type (
 		Model   string
 	}
 	v1Meter struct {
-		Debt      struct{ Hi, Lo uint64 }
-		Last      int64
-		Log       []struct{ At, Amount int64 }
-		Head      int32
-		Sum, Gone int64
+		Debt struct{ Hi, Lo uint64 }
+		Last int64
+		Log  []struct{ At, Amount int64 }
+		Head int32
+		Gone int64
 	}
 	v1PermitID struct{ Member, ID uint64 }
 	v1Flight   struct {
@@ -55,20 +55,7 @@ type (
 			Basis Basis
 			Kept  bool
 		}
-		Pause   struct{ Until int64 }
-		Latency int64
-		Gauges  []*v1Gauge
-	}
-	// A v1Gauge is a limit that the provider stated. Its meters count in thousandths.
-	v1Gauge struct {
-		Unit  Unit
-		N     int64
-		Shape struct {
-			Per             int64
-			Window, Assumed bool
-		}
-		Views []struct{ Meter v1Meter }
-		Best  int
+		Pause struct{ Until int64 }
 	}
 	v1Member struct {
 		Seq      uint64
@@ -78,8 +65,8 @@ type (
 )
 
 // restoreVersion1 decodes a snapshot of version 1, and the rule by which each of
-// its models was charged. It tells an observer of the limits that providers had stated.
-func restoreVersion1(snapshot []byte, o Observer) (*State, map[string]Charging, error) {
+// its models was charged.
+func restoreVersion1(snapshot []byte) (*State, map[string]Charging, error) {
 	rules := map[string]Charging{}
 	if len(snapshot) == 0 {
 		return New(), rules, nil
@@ -112,41 +99,7 @@ func restoreVersion1(snapshot []byte, o Observer) (*State, map[string]Charging, 
 	if err != nil {
 		return nil, nil, err
 	}
-	for name, m := range old.Models {
-		m.restate(old.Now, name, o)
-	}
 	return s, rules, nil
-}
-
-// restate gives an observer the model's stated limits in the only form that it knows: as the reply to a call.
-func (m *v1Model) restate(now int64, name string, o Observer) {
-	var reply Feedback
-	for _, g := range m.Gauges {
-		if g.Best >= 0 && g.Best < len(g.Views) && g.N > 0 && g.Shape.Per > 0 {
-			reply.Readings = append(reply.Readings, g.reading(now))
-		}
-	}
-	if len(reply.Readings) > 0 {
-		id := PermitID{Number: 1} // No member has the id zero.
-		o.Admitted(max(now-m.Latency, 1), id, &Call{Model: name, Adaptive: true, Charging: Charging(m.Charging)}, false)
-		o.Reported(now, id, &reply)
-		o.Ended(now, id, Release, Usage{})
-	}
-}
-
-func (g *v1Gauge) reading(now int64) Reading {
-	const scale = 1000
-	r := Reading{Unit: g.Unit, N: g.N, Per: g.Shape.Per, Assumed: g.Shape.Assumed}
-	m := &g.Views[g.Best].Meter
-	if g.Shape.Window {
-		r.Used = m.Sum / scale
-		r.Reset = max(m.Last+r.Per-now, 0)
-		return r
-	}
-	debt := uint128{m.Debt.Hi, m.Debt.Lo}.minus(mul(max(now-m.Last, 0), g.N*scale))
-	r.Used = (debt.ceil(r.Per) + scale - 1) / scale
-	r.Reset = debt.ceil(max(g.N*scale, 1))
-	return r
 }
 
 func (q *v1Quota) convert(now int64) *declared {

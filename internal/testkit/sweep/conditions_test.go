@@ -36,10 +36,10 @@ func seconds(rng *rand.Rand, from, to float64) time.Duration {
 
 func (tr *trial) addNoise(rng *rand.Rand) string {
 	tr.network.noise = rng.Float64() / 4
-	tr.network.retryAfter = pick(rng, "", "", "", "1")
+	tr.network.retryAfter = pick(rng, 0, 0, 0, time.Second)
 	tr.network.noiseFrom = pick(rng, 0, 0, len(tr.Prompts)/3)
 	n := &tr.network
-	return fmt.Sprintf("%.1f%% from row %d, Retry-After %q", 100*n.noise, n.noiseFrom, n.retryAfter)
+	return fmt.Sprintf("%.1f%% from row %d, wait %v", 100*n.noise, n.noiseFrom, n.retryAfter)
 }
 
 func (tr *trial) addBursts(rng *rand.Rand) string {

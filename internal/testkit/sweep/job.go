@@ -55,6 +55,8 @@ type Job struct {
 type Result struct {
 	// Share is the client's part of the ideal throughput, and Refused the part of its calls that a limit refused.
 	Share, Refused float64
+	// Ideal is how long the ideal client takes.
+	Ideal time.Duration
 	// Lost counts the prompts that did not get their own answer.
 	Lost int
 }
@@ -86,6 +88,7 @@ func (j *Job) Run(p *sluicetest.Provider, ask Asker) (Result, error) {
 	return Result{
 		Share:   ideal.Seconds() / took.Seconds(),
 		Refused: float64(stats.Refused) / float64(stats.Calls),
+		Ideal:   ideal,
 		Lost:    int(lost.Load()),
 	}, err
 }

@@ -3,6 +3,7 @@ package sweep
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"hash/fnv"
 	"io"
 	"math/rand/v2"
@@ -22,21 +23,27 @@ type network struct {
 
 	// jitter is the longest that a call takes to arrive.
 	jitter time.Duration
-	// noise is the share of calls that a gateway refuses at random, once it has seen noiseFrom different ones.
+	// noise is the share of calls that a gateway refuses at random, from the row noiseFrom on.
 	// During bursts it refuses all.
 	noise     float64
 	noiseFrom int
 	bursts    spells
-	// retryAfter, if set, is the header that the gateway's refusals have.
-	retryAfter string
+	// retryAfter is the wait that the gateway's refusals ask for, if any.
+	retryAfter time.Duration
 	// Calls that leave during stalls arrive together when the stall ends.
 	stalls spells
 	// slowShare of the calls wait for up to slowest for their connection.
 	slowShare float64
 	slowest   time.Duration
 
-	mu    sync.Mutex
-	sends map[uint64]uint64
+	mu   sync.Mutex
+	rows map[uint64]*row
+}
+
+// A row is what the network knows of one body.
+type row struct {
+	// place counts the bodies that were sent before it. Of its sends, strays were refused by the gateway.
+	place, sends, strays int
 }
 
 // spells are spans of time that recur. Each is the end of a period.
@@ -55,7 +62,7 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	rng, seen := n.draws(body)
+	rng, row := n.draws(body)
 	trace := httptrace.ContextClientTrace(req.Context())
 	trace.GetConn(req.Host)
 	slow := rng.Float64() < n.slowShare
@@ -66,7 +73,8 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	trace.WroteRequest(httptrace.WroteRequestInfo{})
 	time.Sleep(n.stalls.left(time.Since(n.start)) + 1 + time.Duration(rng.Int64N(int64(n.jitter))))
 
-	if rng.Float64() < n.noise && seen > n.noiseFrom || n.bursts.left(time.Since(n.start)) > 0 {
+	if rng.Float64() < n.noise && row.place >= n.noiseFrom || n.bursts.left(time.Since(n.start)) > 0 {
+		row.strays++
 		return n.refusal(), nil
 	}
 	arrived := req.WithContext(context.Background()) // The provider must not report the call as written again.
@@ -74,21 +82,35 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	return n.provider.RoundTrip(arrived)
 }
 
-// draws returns the random numbers for one sending of a body, and how many different bodies have been sent.
-func (n *network) draws(body []byte) (rng *rand.Rand, seen int) {
+// draws returns the random numbers for one sending of a body, and the body's row.
+func (n *network) draws(body []byte) (*rand.Rand, *row) {
 	hash := fnv.New64a()
 	hash.Write(body)
 	key := hash.Sum64()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.sends[key]++
-	return rand.New(rand.NewPCG(n.seed+n.sends[key], key)), len(n.sends)
+	if n.rows[key] == nil {
+		n.rows[key] = &row{place: len(n.rows)}
+	}
+	r := n.rows[key]
+	r.sends++
+	return rand.New(rand.NewPCG(n.seed+uint64(r.sends), key)), r
+}
+
+// overtime is how much longer an ideal client takes, since even it must sit out the waits that its last rows are
+// asked for.
+func (n *network) overtime(ideal time.Duration) (longest time.Duration) {
+	for _, r := range n.rows {
+		left := ideal * time.Duration(len(n.rows)-r.place) / time.Duration(len(n.rows))
+		longest = max(longest, time.Duration(r.strays)*n.retryAfter-left)
+	}
+	return longest
 }
 
 func (n *network) refusal() *http.Response {
 	header := http.Header{}
-	if n.retryAfter != "" {
-		header.Set("Retry-After", n.retryAfter)
+	if n.retryAfter > 0 {
+		header.Set("Retry-After", fmt.Sprint(n.retryAfter.Seconds()))
 	}
 	return &http.Response{
 		StatusCode: http.StatusTooManyRequests, Header: header, ContentLength: -1,

@@ -40,7 +40,7 @@ func (tr *trial) play(t *testing.T) (result Result) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(tr.delay)
 		p := sluicetest.New(tr.Provider)
-		tr.network.provider, tr.network.start, tr.network.sends = p, time.Now(), map[uint64]uint64{}
+		tr.network.provider, tr.network.start, tr.network.rows = p, time.Now(), map[uint64]*row{}
 		transport := &sluicehttp.Transport{Base: &tr.network, Limits: tr.declared, Logger: slog.New(slog.DiscardHandler)}
 		if tr.shared {
 			transport.Store = new(memoryStore)
@@ -51,7 +51,7 @@ func (tr *trial) play(t *testing.T) (result Result) {
 		var err error
 		result, err = tr.Run(p, tr.Post(transport))
 		close(done)
-		result.Share *= <-stretch
+		result.Share *= <-stretch + tr.network.overtime(result.Ideal).Seconds()/result.Ideal.Seconds()
 		if err != nil {
 			t.Fatal(err)
 		}
