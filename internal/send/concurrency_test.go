@@ -213,7 +213,7 @@ func TestAShortJobFillsAWideServer(t *testing.T) {
 		var shares []float64
 		var peaks []int
 		for seed := range uint64(seeds) {
-			synctest.Test(t, func(t *testing.T) {
+			synctest.Test(t, func(*testing.T) {
 				s, rng := newServer(slots, 0, 0), rand.New(rand.NewPCG(seed, 2))
 				s.service = func() time.Duration { return time.Duration((0.1 + 1.8*rng.Float64()) * float64(time.Second)) }
 				shares = append(shares, s.run(NewConcurrency(DefaultTimeout, false), 23*slots, false))
