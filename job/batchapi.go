@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/buy/remote"
@@ -33,8 +32,13 @@ const (
 // the batches that are out can be collected.
 func (s *session) checkBatches(ctx context.Context, dryRun bool) error {
 	if s.spec.BatchAPI {
-		if _, err := s.newBatchClient(nil); err != nil {
+		client, err := s.newBatchClient(nil)
+		if err != nil {
 			return invalidf("%w", err).Hint("leave out `batch-api`")
+		}
+		if s.spec.Deadline > 0 && !client.ServesLive() {
+			return invalidf("a batch deployment takes no live calls, so it cannot meet a `deadline`").
+				Hint("leave that out, and end late batches with 'sluice cancel'")
 		}
 	}
 	// Batches are the journal's, and while they are out no run has other settings.
@@ -128,10 +132,11 @@ func (p *purchase) inBatches(ctx context.Context, deadline *remote.Deadline, can
 		Trial: p.opts.Canary > 0 && run.Progress().Answered == 0, Deadline: deadline, Cancel: cancel,
 		Changed: func() { p.shownBatches.Store(new(p.batches())) },
 		MaxWait: p.spec.MaxWait, Drain: p.Drain, Redact: p.secrets.Redact, Logger: p.Logger,
+		Remedy: func(cause, message string) string { return p.remedy(cause, message, "") },
 	})
 	p.shownBatches.Store(nil)
 	p.opts.Earlier = p.opts.Earlier.Plus(run.Close().Tally)
-	return p.explainBatches(err)
+	return err
 }
 
 // batches lists the batches that are out. A journal that cannot be read is reported elsewhere.
@@ -168,7 +173,7 @@ func (p *purchase) planDeadline(ctx context.Context) (*remote.Deadline, error) {
 	}
 	live := liveTime(&f, d.Span)
 	d.PerRow = live.Seconds() / float64(max(min(status.Pending, cmp.Or(p.spec.Sample, status.Pending)), 1))
-	if !f.Limited {
+	if d.Guessed = !f.Limited; d.Guessed {
 		p.Logger.Warn("no rate limit is known, so the time that is kept for live calls is a guess; `limit` makes "+
 			"the deadline safe", "kept", live.Round(time.Second))
 	} else if left := time.Until(d.At); live > left {
@@ -185,28 +190,6 @@ func liveTime(f *Forecast, span time.Duration) time.Duration {
 		return max(f.Time, calls/fastestCalls)
 	}
 	return min(calls/assumedCalls, span/2)
-}
-
-// explainBatches adds a remedy to the errors that only the Batch API has.
-func (p *purchase) explainBatches(err error) error {
-	stopped := func(remedy string) error { return &Error{Kind: Stopped, Err: err, Remedy: remedy} }
-	if errors.As(err, new(*remote.NoBatchAPIError)) {
-		return invalidf("%w", err).Hint("leave out `batch-api`, or check `base-url`")
-	}
-	if e, is := errors.AsType[*remote.RefusedError](err); is {
-		if e.Cause == provider.CauseUnknownModel || e.Cause == provider.CauseBadRequest {
-			return stopped("check that the provider's Batch API has `model`, or leave out `batch-api`")
-		}
-		return stopped(p.remedy(e.Cause, e.Message, ""))
-	}
-	if errors.As(err, new(*remote.LostError)) {
-		return stopped("use the key and the address that made it; if it is gone for good, " +
-			"'sluice cancel --forget' lets its rows be bought again")
-	}
-	if errors.As(err, new(*remote.EndedError)) {
-		return stopped("what was done is saved; see the provider's console, or leave out `batch-api`")
-	}
-	return err
 }
 
 // discount gives a forecast, if there is one, the prices of the Batch API.

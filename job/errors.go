@@ -55,6 +55,9 @@ func interrupted(cause error) error {
 
 // explain says why a run ended early. The layers below know neither the settings nor what the user can do.
 func (s *session) explain(err error) error {
+	if e, is := errors.AsType[*Error](err); is {
+		return e
+	}
 	if errors.Is(err, engine.ErrDrained) || errors.Is(err, context.Canceled) {
 		return interrupted(err)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/internal/stores"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/data/formats"
 	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/sink"
 )
@@ -69,12 +70,23 @@ func (s *session) buyConfig(pack Pack) *buy.Config {
 		Structured: codec.Structured(spec.Structured), Attempts: spec.Attempts, Priority: *spec.Priority,
 		Timeout:      spec.Timeout,
 		WantsVariety: spec.KeepDuplicates || spec.Repeat > 1, Details: spec.Details,
-		Budgeted: spec.Budget.Amount > 0, Job: s.job, Sample: spec.Sample, Logger: s.Logger,
+		Budgeted: spec.Budget.Amount > 0, Job: s.job, Sample: spec.Sample,
+		CheckVector: s.checkVector, Logger: s.Logger,
 	}
 	for _, t := range s.targets {
 		config.Targets = append(config.Targets, t.Target)
 	}
 	return config
+}
+
+// checkVector returns an error if the results could not hold a vector.
+func (s *session) checkVector(vector string) error {
+	format, cell := formats.Named(s.dest.format), table.Cell{Kind: table.Vector, Value: vector}
+	if format == nil || format.Fits == nil || format.Fits(1, []table.Cell{cell.Printable()}) {
+		return nil
+	}
+	return stoppedf(table.ErrLimit, "stopped, because a vector of %d dimensions does not fit in a cell of %v",
+		len(cell.Floats()), s.dest).Hint("give another `out`, or ask for fewer with `param` dimensions=1024")
 }
 
 // connect gives each target a sender. Targets at one address share theirs, and so count the job's limits together if

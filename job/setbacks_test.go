@@ -19,7 +19,7 @@ import (
 func (r *rig) retryCalls(cause string) int {
 	r.Helper()
 	giveURL := func(s *job.Spec) error {
-		s.URL = r.spec.URL
+		s.URL, s.Body = r.spec.URL, r.spec.Body
 		return nil
 	}
 	summary, err := job.Retry(r.Context(), r.path("in.db"), cause, giveURL, r.options())

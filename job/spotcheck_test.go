@@ -25,7 +25,8 @@ func TestAStopNeverMakesTheSpotCheckLookBetter(t *testing.T) {
 	})
 	simulate(t, "killed every few calls", 100, config{Packs: muddling}, func(r *rig) {
 		r.spec.Fields, r.spec.Pack = moodFields, 20
-		for n := 3; r.killAt(n, true); n++ {
+		for n := 3; r.killAt(n, true); {
+			n++
 		}
 		_, _ = stop[*job.PackError](r)
 		plan, err := job.Plan(r.Context(), r.spec, r.options())

@@ -39,6 +39,15 @@ func (c *Concurrency) StartAlone() {
 	c.alone = true
 }
 
+// Restart forgets what has been measured, and searches on from the present bound. It is for when calls are about to
+// change in size, since larger ones take longer and would look like a queue.
+func (c *Concurrency) Restart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &c.search
+	s.phase, s.full, s.round = starting, false, newRound(s.limit)
+}
+
 func (c *Concurrency) limitLocked() int {
 	if c.alone {
 		return 1

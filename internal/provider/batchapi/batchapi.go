@@ -102,6 +102,12 @@ func (c *Client) UsesFiles() bool { return !c.anthropic() }
 // AddsDiscounts reports whether cached tokens are cheaper still in a batch.
 func (c *Client) AddsDiscounts() bool { return c.dialect != provider.GroqBatches }
 
+// ServesLive reports whether a model that answers batches also answers live calls.
+func (c *Client) ServesLive() bool { return c.dialect != provider.AzureBatches }
+
+// Account names the address and the key that the client uses. It holds no secret.
+func (c *Client) Account() string { return c.errors.Account.String() }
+
 // batches returns the path of the list of batches, or of something below it.
 func (c *Client) batches(below ...string) []string {
 	if c.anthropic() {

@@ -27,7 +27,7 @@ const (
 // An Error is a provider's refusal of a call or of a whole batch.
 type Error struct {
 	Kind Kind
-	// Cause is one of package wire's, and Message the provider's own words.
+	// Cause is one of package provider's, and Message the provider's own words.
 	Cause, Message string
 	RetryAfter     time.Duration
 	// QueueTokens is the size of a full queue, if the provider says it.

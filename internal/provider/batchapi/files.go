@@ -8,7 +8,10 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // maxResultBytes is the same as the limit on a live reply.
@@ -16,8 +19,8 @@ const maxResultBytes = 64 << 20
 
 func fileName(label string) string { return label + ".jsonl" }
 
-// Upload sends the requests of a draft as a file, and returns its ID.
-func (c *Client) Upload(ctx context.Context, d *Draft) (string, error) {
+// Upload sends the requests of a draft as a file, and returns its ID. No batch can be made while it is pending.
+func (c *Client) Upload(ctx context.Context, d *Draft) (id string, pending bool, err error) {
 	// Only the frame of the form is written here, so that the file is not held in memory.
 	var frame strings.Builder
 	form := multipart.NewWriter(&frame)
@@ -30,11 +33,21 @@ func (c *Client) Upload(ctx context.Context, d *Draft) (string, error) {
 		method: http.MethodPost, path: []string{"files"}, contentType: form.FormDataContentType(),
 		body: enclose(frame.String()[:split], d.Requests, frame.String()[split:]),
 	})
-	id := reply.json.Get("id").Str
+	id = reply.json.Get("id").Str
 	if err == nil && id == "" {
 		err = ErrForeignReply
 	}
-	return id, err
+	return id, isPending(reply.json), err
+}
+
+// Pending reports whether the provider is still taking in a file, as Azure does for a while.
+func (c *Client) Pending(ctx context.Context, file string) (bool, error) {
+	reply, err := c.read(ctx, call{method: http.MethodGet, path: []string{"files", file}})
+	return isPending(reply.json), err
+}
+
+func isPending(file gjson.Result) bool {
+	return slices.Contains([]string{"pending", "notrunning", "running"}, strings.ToLower(file.Get("status").Str))
 }
 
 // FindFiles returns the files that were uploaded for a label.

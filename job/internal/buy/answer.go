@@ -1,7 +1,6 @@
 package buy
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,7 +114,9 @@ func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]engine.Outc
 	case r.packed:
 		return e.readPack(r, a.Text, body)
 	case e.Task.Kind == task.Embedding:
-		return e.readVectors(r, a.Vectors)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return e.vectors.read(a.Vectors, len(r.items), r.codec.VectorBytes())
 	}
 	var output string
 	var err error
@@ -182,31 +183,6 @@ func (e *Executor) readPack(r *request, text string, body []byte) ([]engine.Outc
 	}
 	if !valid {
 		return nil, err
-	}
-	return outcomes, nil
-}
-
-// readVectors takes only vectors of the job's one size, since others could not be compared with them.
-func (e *Executor) readVectors(r *request, vectors [][]byte) ([]engine.Outcome, error) {
-	const float32Bytes = 4
-	if len(vectors) != len(r.items) {
-		return nil, errors.New("the reply does not have one sound vector for each text, all of one size and none all zeros")
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	got := len(vectors[0])
-	if asked := r.codec.VectorBytes(); asked > 0 && got != asked {
-		return nil, fmt.Errorf("the vectors have %d dimensions, not the %d that `param` asks for",
-			got/float32Bytes, asked/float32Bytes)
-	}
-	e.grouper.vectorBytes = cmp.Or(e.grouper.vectorBytes, got)
-	if got != e.grouper.vectorBytes {
-		return nil, fmt.Errorf("the vectors have %d dimensions, and the job's others have %d",
-			got/float32Bytes, e.grouper.vectorBytes/float32Bytes)
-	}
-	outcomes := make([]engine.Outcome, len(vectors))
-	for i, vector := range vectors {
-		outcomes[i] = engine.Outcome{Answered: true, Output: string(vector)}
 	}
 	return outcomes, nil
 }

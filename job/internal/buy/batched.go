@@ -11,16 +11,15 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/codec"
-	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
 // A Batched is an executor that writes calls for its one target's Batch API, and reads their results, perhaps in
 // another process. The live limits play no part in it. It is not safe for concurrent use.
 type Batched struct {
-	e         *Executor
-	t         *target
-	livePrice Price
+	e      *Executor
+	t      *target
+	prices Price
 }
 
 // Batched turns the executor to a Batch API until [Batched.Close]. Discount is the share of the live price that
@@ -29,10 +28,10 @@ func (e *Executor) Batched(discount float64, addsDiscounts bool) *Batched {
 	t := e.targets[0]
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	b := &Batched{e: e, t: t, livePrice: t.Price}
-	t.Price = Price{discount * t.Price.Input, discount * t.Price.Cached, discount * t.Price.Output}
+	b := &Batched{e: e, t: t}
+	b.prices = Price{discount * t.Price.Input, discount * t.Price.Cached, discount * t.Price.Output}
 	if !addsDiscounts {
-		t.Price.Cached = t.Price.Input
+		b.prices.Cached = b.prices.Input
 	}
 	t.batched, t.quota.limits = true, nil
 	return b
@@ -42,7 +41,7 @@ func (e *Executor) Batched(discount float64, addsDiscounts bool) *Batched {
 func (b *Batched) Close() {
 	b.e.mu.Lock()
 	defer b.e.mu.Unlock()
-	b.t.Price, b.t.batched, b.t.caps.binds = b.livePrice, false, false
+	b.t.batched, b.t.caps.binds = false, false
 	b.t.quota.update(&b.t.Target, sluice.Snapshot{})
 }
 
@@ -61,8 +60,8 @@ func (b *Batched) Proven() bool {
 	return b.t.answers > 0 && !b.e.Check.isOpen()
 }
 
-// CheckFailed is [SpotCheck.Err].
-func (b *Batched) CheckFailed() error { return b.e.Check.Err() }
+// Err is [Executor.Err].
+func (b *Batched) Err() error { return b.e.Err() }
 
 // A BatchCall is one call of a batch.
 type BatchCall struct {
@@ -111,7 +110,7 @@ func (b *Batched) Encode(ready []*engine.Item, budgetLeft float64, callsOut int)
 	}
 	if err == nil {
 		q.budgetLeft = budgetLeft
-		r, err = e.encode(q, b.t)
+		r, err = e.encode(q, b.t, b.prices)
 	}
 	if failure, is := errors.AsType[*engine.Failure](err); is {
 		call.Rejected = e.reject(q.items, failure)
@@ -142,13 +141,9 @@ func (b *Batched) Conclude(
 	if err != nil {
 		return nil, engine.Receipt{}, err
 	}
-	result := &send.Result{
-		Response: &http.Response{StatusCode: status, Status: http.StatusText(status)},
-		Reply:    r.info.Read(status, nil, body, time.Now()),
-		Body:     body,
-	}
-	result.ProviderFault = result.Reply.Class == provider.RateLimited || result.Reply.Class == provider.Overloaded
-	c := b.e.conclude(r, result)
+	resp := &response{Reply: r.info.Read(status, nil, body, time.Now()), status: status, body: body}
+	resp.providerFault = resp.Class == provider.RateLimited || resp.Class == provider.Overloaded
+	c := b.e.conclude(r, resp)
 	if c.err == nil {
 		b.e.followSearchRow(call.Items[0].Key, c.outcomes)
 	}
@@ -164,7 +159,7 @@ func (b *Batched) restore(call *engine.RemoteCall, endpoint string) (*request, e
 	}
 	q := &question{items: call.Items, hint: decodeHint(call.Items[0].Hint), ids: m.IDs}
 	r := &request{
-		question: q, target: b.t, outputCap: m.Cap, ownCap: m.OwnCap,
+		question: q, target: b.t, prices: b.prices, outputCap: m.Cap, ownCap: m.OwnCap,
 		estimate: m.Tokens, worst: call.Worst, sent: codec.Request{Cap: m.Cap},
 	}
 	r.shape = shape{form: m.Form, size: len(call.Items), packed: m.IDs != nil, isTrial: m.Trial}

@@ -16,8 +16,12 @@ import (
 	"github.com/sluice/sluice/job/internal/task"
 )
 
-// maxRowWait bounds how long a server error may put off one row.
-const maxRowWait = time.Minute
+const (
+	// maxRowWait bounds how long a server error may put off one row.
+	maxRowWait = time.Minute
+	// After a conflict under its idempotency key, a row waits so long for each attempt that it has had.
+	conflictWait = 15 * time.Second
+)
 
 // A conclusion is what a reply means for a call's items and for the job.
 type conclusion struct {
@@ -29,19 +33,43 @@ type conclusion struct {
 	valid, recall bool
 }
 
-// conclude reads the last attempt at a request.
-func (e *Executor) conclude(r *request, result *send.Result) (c conclusion) {
-	switch {
-	case result.Err != nil:
-		c = e.concludeNoReply(r, result)
-	case result.Reply.Class != provider.Answered:
-		c = e.concludeRejection(r, result)
-	default:
-		c = e.concludeAnswer(r, &result.Reply, result.Body)
+// A response is what a provider has said to a request, live or in a batch.
+type response struct {
+	provider.Reply
+	status int
+	body   []byte
+	// These are as in [send.Result].
+	providerFault, unjudged, expired bool
+}
+
+// concludeLive reads the last attempt at a live request.
+func (e *Executor) concludeLive(r *request, result *send.Result) conclusion {
+	if result.Err != nil {
+		return e.continueCheck(r, e.concludeNoReply(r, result))
 	}
-	if c.err == nil && len(r.items) == 1 {
-		c.recall = e.Check.noteAlone(r.items[0], &c.outcomes[0]) || c.recall
+	return e.conclude(r, &response{
+		Reply: result.Reply, status: result.Response.StatusCode, body: result.Body,
+		providerFault: result.ProviderFault, unjudged: result.Unjudged, expired: result.Expired,
+	})
+}
+
+// conclude reads a response.
+func (e *Executor) conclude(r *request, resp *response) conclusion {
+	if resp.Class != provider.Answered {
+		return e.continueCheck(r, e.concludeRejection(r, resp))
 	}
+	return e.continueCheck(r, e.concludeAnswer(r, &resp.Reply, resp.body))
+}
+
+// continueCheck hands the outcome of a lone row to the spot check. A verdict may change the size of all calls.
+func (e *Executor) continueCheck(r *request, c conclusion) conclusion {
+	if c.err != nil || len(r.items) > 1 || !e.Check.noteAlone(r.items[0], &c.outcomes[0]) {
+		return c
+	}
+	for _, t := range e.targets {
+		t.concurrency.Restart()
+	}
+	c.recall = true
 	return c
 }
 
@@ -75,16 +103,19 @@ func (e *Executor) giveUpOn(r *request, reason error) conclusion {
 }
 
 // concludeRejection deals with a reply that is no answer.
-func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclusion) {
-	reply := &result.Reply
-	message := cmp.Or(reply.Message, result.Response.Status)
+func (e *Executor) concludeRejection(r *request, resp *response) (c conclusion) {
+	reply := &resp.Reply
+	message := cmp.Or(reply.Message, http.StatusText(resp.status))
 	if u := r.http.URL; reply.Cause == provider.CauseWrongPath && e.Task.Kind != task.Custom {
 		// The user has seen only part of this address.
 		message += fmt.Sprintf(" (at %s://%s%s)", u.Scheme, u.Host, u.EscapedPath())
 	}
 	permanent := reply.Class == provider.BadCall || reply.Class == provider.BadAccount
-	failure := e.failure(reply.Cause, message, result.Body, permanent)
+	failure := e.failure(reply.Cause, message, resp.body, permanent)
 	failure.RetryAfter = min(reply.RetryAfter, maxRowWait)
+	if r.hasOwnKey && resp.status == http.StatusConflict { // The server may still be at work on an earlier attempt.
+		failure.Permanent, failure.RetryAfter = false, min(conflictWait*time.Duration(r.items[0].Attempt), maxRowWait)
+	}
 
 	// A provider that rejects its model's own output has generated it, and may bill it without saying how much.
 	generated := reply.Cause == provider.CauseCutOff || reply.Cause == provider.CauseInvalidOutput
@@ -94,25 +125,25 @@ func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclus
 	if generated {
 		c.recall = e.noteAccepted(r)
 	}
-	if !result.Unjudged && !result.Expired && !result.ProviderFault {
-		if c.outcomes = e.askAnotherWay(r, reply, result.Response.StatusCode); c.outcomes != nil {
+	if !resp.unjudged && !resp.expired && !resp.providerFault {
+		if c.outcomes = e.askAnotherWay(r, reply, resp.status); c.outcomes != nil {
 			// A refusal that may be chance is no reason to disturb the other calls.
 			c.recall = r.hint.Refusals == 0
 			return c
 		}
 	}
 
-	isBusy := reply.Class == provider.Overloaded && result.Response.StatusCode == http.StatusTooManyRequests &&
+	isBusy := reply.Class == provider.Overloaded && resp.status == http.StatusTooManyRequests &&
 		r.returnsRefusals
 	switch {
-	case result.Unjudged:
+	case resp.unjudged:
 		c.outcomes = r.again()
-	case result.Expired:
+	case resp.expired:
 		expired := errors.New("the provider has been failing for longer than the longest wait allowed")
 		return e.giveUpOn(r, e.waitError(expired, r.target))
-	case e.concernsAccount(r, result):
+	case e.concernsAccount(r, resp):
 		return e.giveUpOn(r, &AccountError{Target: r.target.Name, Cause: reply.Cause, Message: failure.Message})
-	case result.ProviderFault, isBusy:
+	case resp.providerFault, isBusy:
 		c.outcomes = r.again()
 	case reply.Cause == provider.CauseCutOff:
 		c.outcomes = e.cutOff(r, reply.Billed, failure)
@@ -124,18 +155,18 @@ func (e *Executor) concludeRejection(r *request, result *send.Result) (c conclus
 }
 
 // concernsAccount reports whether no call to the target can work.
-func (e *Executor) concernsAccount(r *request, result *send.Result) bool {
-	if result.Response.StatusCode == http.StatusPaymentRequired && len(r.items) > 1 {
+func (e *Executor) concernsAccount(r *request, resp *response) bool {
+	if resp.status == http.StatusPaymentRequired && len(r.items) > 1 {
 		return false // The balance may afford a smaller call.
 	}
-	switch result.Reply.Cause {
+	switch resp.Cause {
 	case provider.CauseForbidden, provider.CauseWrongPath: // A firewall may turn away one text, or all.
-		return result.ProviderFault
+		return resp.providerFault
 	case provider.CauseUnknownModel: // A row that spells out its request names its own model.
 		return r.codec != nil
 	}
-	ownAddress := r.codec == nil && result.Response.StatusCode == http.StatusNotFound
-	return result.Reply.Class == provider.BadAccount && !ownAddress
+	ownAddress := r.codec == nil && resp.status == http.StatusNotFound
+	return resp.Class == provider.BadAccount && !ownAddress
 }
 
 // receipt prices a reply, and learns by how much the provider's own figure exceeds that.
@@ -152,10 +183,10 @@ func (e *Executor) receipt(r *request, reply *provider.Reply) engine.Receipt {
 	return receipt
 }
 
-// price returns what a reply costs at the target's prices. One that does not say what it used counts at its worst,
+// price returns what a reply costs at the request's prices. One that does not say what it used counts at its worst,
 // but for embeddings, whose size is known before.
 func (r *request) price(reply *provider.Reply) float64 {
-	price, usage := r.target.Price, reply.Billed
+	price, usage := r.prices, reply.Billed
 	switch {
 	case usage.Input > 0:
 	case len(r.sent.Texts) > 0 && r.estimate > 0:

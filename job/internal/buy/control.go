@@ -25,7 +25,7 @@ func (e *Executor) hasControl(t *target) bool {
 // control makes the call that shows whether the target of a failed request works. It holds nothing of any row
 // that is in doubt, and has no effect but a few tokens.
 func (e *Executor) control(failed *request, call *engine.Call) send.Control {
-	r := &request{target: failed.target}
+	r := &request{target: failed.target, prices: failed.prices}
 	r.setBody(e.controlRequest(failed))
 	r.info.Model = failed.info.Model // It must meet the same circuit breaker.
 	extra, ctx := call.Extra(r.worst)

@@ -61,6 +61,9 @@ type Config struct {
 	// Budgeted says that every request needs a cap, so that its cost is bounded.
 	Budgeted bool
 
+	// CheckVector returns an error for a vector that the results could not hold.
+	CheckVector func(vector string) error
+
 	// Job is loaded. Sample, if positive, is how many of its rows are bought.
 	Job    *engine.Job
 	Sample int
@@ -85,6 +88,7 @@ type Executor struct {
 	// nothing that holds mu may call the scheduler.
 	mu      sync.Mutex
 	grouper grouper
+	vectors vectors
 	// rowTokens is the recent size of a row.
 	rowTokens float64
 }
@@ -121,11 +125,21 @@ func New(config *Config) (*Executor, error) {
 		}
 		e.targets = append(e.targets, target)
 	}
-	if e.grouper, err = e.newGrouper(status.Answered > 0); err != nil {
-		return nil, err
+	e.grouper, e.vectors.check = newGrouper(e.Task.Kind), e.CheckVector
+	if e.Task.Kind == task.Embedding && status.Answered > 0 {
+		if err := e.vectors.recall(e.Job); err != nil {
+			return nil, err
+		}
 	}
 	e.Check, err = newSpotCheck(config, inSample(status.Rows))
 	return e, err
+}
+
+// Err says why no more answers are worth buying, or is nil.
+func (e *Executor) Err() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return cmp.Or(e.vectors.unfit, e.Check.Err())
 }
 
 // Do implements [engine.Executor].
@@ -139,7 +153,7 @@ func (e *Executor) Do(ctx context.Context, call *engine.Call) ([]engine.Outcome,
 
 func (e *Executor) do(ctx context.Context, call *engine.Call) ([]engine.Outcome, error) {
 	e.refreshQuotas(false)
-	if err := e.Check.Err(); err != nil {
+	if err := e.Err(); err != nil {
 		return nil, &engine.StopError{Err: err}
 	}
 	if h := decodeHint(call.Items[0].Hint); len(h.Skip) > 0 || h.Check != nil && len(e.targets) > 1 {
@@ -175,7 +189,7 @@ func (e *Executor) do(ctx context.Context, call *engine.Call) ([]engine.Outcome,
 	firstReplies := r.target.answers == 0
 	e.mu.Unlock()
 	e.refreshQuotas(firstReplies) // They may have stated the limits that the next calls are shaped for.
-	c := e.conclude(r, result)
+	c := e.concludeLive(r, result)
 	if c.receipt != (engine.Receipt{}) {
 		c.receipt.Took = result.Took
 	}

@@ -107,7 +107,7 @@ func (e *Executor) Account(target int, item *engine.Item, declared string) (name
 	if err != nil {
 		return "", false
 	}
-	r, err := e.encode(q, t)
+	r, err := e.encode(q, t, t.Price)
 	if err != nil {
 		return "", false
 	}
@@ -196,7 +196,7 @@ func (e *Executor) addCall(each []*forecaster, items []*engine.Item) error {
 		if err != nil {
 			break
 		}
-		r, err := e.encode(q, f.target)
+		r, err := e.encode(q, f.target, f.target.Price)
 		if err == nil && e.addRequest(f, r) {
 			sendable = true
 		}

@@ -27,8 +27,6 @@ type grouper struct {
 	good, bad int // Bad is 0 while no size is known to fail.
 	// wins counts the successes since the search closed, and patience how many reopen it.
 	wins, patience int
-	// vectorBytes is the size of one vector, once one has been seen.
-	vectorBytes int
 	// density is the tokens that the provider counts for each that is estimated. It is at least 1.
 	density float64
 }
@@ -47,22 +45,11 @@ func (g *grouper) noteCount(estimated, counted int) bool {
 	return g.density > noticeable*before
 }
 
-// newGrouper takes the size of a vector from the job's answers, if it has any.
-func (e *Executor) newGrouper(answered bool) (grouper, error) {
-	g := grouper{size: pack.MaxSize, patience: firstPatience, density: 1}
-	if e.Task.Kind != task.Embedding {
-		return g, nil
+func newGrouper(kind task.Kind) grouper {
+	if kind == task.Embedding {
+		return grouper{size: firstEmbedTexts, patience: firstPatience, density: 1}
 	}
-	g.size = firstEmbedTexts
-	if !answered {
-		return g, nil
-	}
-	for result, err := range e.Job.Results() {
-		if g.vectorBytes = len(result.Output); err != nil || g.vectorBytes > 0 {
-			return g, err
-		}
-	}
-	return g, nil
+	return grouper{size: pack.MaxSize, patience: firstPatience, density: 1}
 }
 
 func (g *grouper) succeeded(n int) {
@@ -147,8 +134,8 @@ func (e *Executor) groupBounds() (items, tokens int) {
 	items, tokens = e.grouper.size, math.MaxInt32
 	if e.packs() {
 		items, tokens = min(items, e.packSize()), maxPackTokens
-	} else if e.grouper.vectorBytes > 0 {
-		items = min(items, maxVectorBytes/e.grouper.vectorBytes)
+	} else if e.vectors.bytes > 0 {
+		items = min(items, maxVectorBytes/e.vectors.bytes)
 	}
 	for _, t := range e.targets {
 		room := t.quota.tokenRoom()

@@ -41,6 +41,8 @@ type question struct {
 type request struct {
 	*question
 	target *target
+	// prices are those of the way that it goes: live, or in a batch.
+	prices Price
 	shape
 	codecs *codecs
 	// codec and sent are what made the body, if the task is for a model.
@@ -55,6 +57,8 @@ type request struct {
 	outputCap int
 	// ownCap is set if the cap is that of a ready-made request.
 	ownCap bool
+	// hasOwnKey is set if it carries an idempotency key that Sluice made.
+	hasOwnKey bool
 	// returnsRefusals is set if a 429 comes back to the executor, since the request may be at fault.
 	returnsRefusals bool
 	// estimate is the size of the prompt in tokens, of which the provider's limits do not count free.
@@ -96,7 +100,7 @@ func (e *Executor) newQuestion(items []*engine.Item) (*question, error) {
 }
 
 // errTargetGone ends a spot check.
-var errTargetGone = &engine.Failure{Cause: provider.CauseBadRequest, Message: "its target is not in use", Permanent: true}
+var errTargetGone = &engine.Failure{Message: "its target is not in use", Permanent: true}
 
 // mayGoTo keeps a spot check at the target that gave the packed answer, since two models differ without packs too.
 func (q *question) mayGoTo(t *target) bool {
@@ -125,7 +129,7 @@ func (e *Executor) encodeAll(q *question) error {
 	}
 	var failure error = errTargetGone
 	for _, t := range usable {
-		r, err := e.encode(q, t)
+		r, err := e.encode(q, t, t.Price)
 		if err != nil {
 			failure = err
 			continue
@@ -139,8 +143,8 @@ func (e *Executor) encodeAll(q *question) error {
 }
 
 // encode makes the request for one target.
-func (e *Executor) encode(q *question, t *target) (*request, error) {
-	r := &request{question: q, target: t, made: time.Now()}
+func (e *Executor) encode(q *question, t *target, prices Price) (*request, error) {
+	r := &request{question: q, target: t, prices: prices, made: time.Now()}
 	e.mu.Lock()
 	r.shape = t.suspects.shapeFor(q.items[0].Key)
 	r.size, r.packed = len(q.items), q.ids != nil
@@ -166,7 +170,7 @@ func (r *request) setBody(from task.Request) {
 	r.body = from.Body
 	r.info = provider.Inspect(r.http, r.body)
 	r.estimate, r.outputCap = r.info.Input, r.info.Output
-	r.worst = r.target.Price.most(max(r.estimate, len(r.body)), r.outputCap, 1)
+	r.worst = r.prices.most(max(r.estimate, len(r.body)), r.outputCap, 1)
 }
 
 // most returns the cost of so many tokens, with all the input written to a cache.
@@ -187,7 +191,7 @@ func (e *Executor) encodeCustom(r *request) error {
 			identity = strconv.AppendInt(identity, int64(round), 10)
 		}
 		key := sha256.Sum256(identity)
-		r.http.Header = r.http.Header.Clone()
+		r.http.Header, r.hasOwnKey = r.http.Header.Clone(), true
 		// Under its canonical name, the header would make net/http repeat the call unseen when a connection drops.
 		r.http.Header["idempotency-key"] = []string{hex.EncodeToString(key[:16])}
 	}
@@ -244,7 +248,7 @@ func (e *Executor) encodeForModel(r *request) error {
 	e.mu.Lock()
 	markup := t.markup
 	if e.Task.Kind == task.Prompt {
-		r.sent.Cap = e.capFor(r, t.Price.most(most, 0, writeFactor))
+		r.sent.Cap = e.capFor(r, r.prices.most(most, 0, writeFactor))
 		r.sent.Cache, r.free = t.cache.on, t.cache.freeTokens(r.packed)
 	}
 	e.mu.Unlock()
@@ -255,7 +259,7 @@ func (e *Executor) encodeForModel(r *request) error {
 	r.body = r.codec.Encode(r.sent)
 	r.http, r.info = r.codecs.http, r.codecs.info
 	r.info.Input, r.info.Output = r.estimate, r.outputCap
-	r.worst = markup * t.Price.most(most, r.info.Output, writeFactor)
+	r.worst = markup * r.prices.most(most, r.info.Output, writeFactor)
 	return nil
 }
 
@@ -327,10 +331,10 @@ func (e *Executor) capFor(r *request, inputCost float64) int {
 	default:
 		outputCap = t.caps.choose(&t.quota, r.hint, r.packed, rows, r.estimate, t.ceiling(r.estimate))
 	}
-	if t.Price.Output == 0 {
+	if r.prices.Output == 0 {
 		return outputCap
 	}
-	affordable := (r.budgetLeft/t.markup - inputCost) / t.Price.Output * perMillion
+	affordable := (r.budgetLeft/t.markup - inputCost) / r.prices.Output * perMillion
 	return t.caps.withinBudget(outputCap, affordable, r.hint, r.packed, rows)
 }
 

@@ -8,12 +8,13 @@ import (
 
 const (
 	// FreeSize is the largest pack that is chosen for a user without proof. Studies find little loss of accuracy up
-	// to it. A size from there up to MaxChosen is on trial until it is earned.
-	FreeSize  = 25
+	// to it.
+	FreeSize = 25
+	// MaxChosen is the largest that can be earned. Until it is, a size above FreeSize is on trial.
 	MaxChosen = 100
 
-	// A size is earned once at least TrialChecks rows show that under trialBound of its answers differ, the model's
-	// own noise included. It is given up once not even maxTrialChecks could show that.
+	// TrialChecks rows or more earn a size, by showing that under trialBound of its answers differ, the model's own
+	// noise included. It is given up once not even maxTrialChecks could show that.
 	TrialChecks    = 150
 	maxTrialChecks = 300
 	trialBound     = 0.03

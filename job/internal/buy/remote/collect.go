@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,8 @@ const (
 	// for again until withheldWait has passed, and at least leastDownloads times.
 	withheldWait   = 10 * time.Minute
 	leastDownloads = 3
+	// Files that cannot be deleted must not hold up a job whose answers are saved.
+	deletionTries = 4
 )
 
 // collect saves the results of an ended batch. What was saved before an interruption is passed over.
@@ -53,7 +54,7 @@ func (r *runner) collect(ctx context.Context, b *tracked, remote batchapi.Batch)
 		return err
 	}
 	if broken != nil {
-		return r.unlessLost(b, broken)
+		return r.retryOrGiveUp(b, broken)
 	}
 	withheld := remote.Succeeded - succeeded
 	switch {
@@ -62,16 +63,16 @@ func (r *runner) collect(ctx context.Context, b *tracked, remote batchapi.Batch)
 		return nil
 	case withheld > succeeded:
 		// Most of what was paid for is missing, and another batch might fare no better, so the user decides.
-		return &LostError{b.RemoteID}
+		return unknownBatch(b.RemoteID)
 	default:
 		r.Logger.Warn("the provider has not given answers that it counts, so their rows are pending again and their "+
 			"calls count as possibly billed", "id", b.RemoteID, "missing", withheld)
 	}
 
 	r.queue.ended(b)
-	r.noteFruit(b)
+	r.countEmptyBatch(b)
 	if remote.Cancelled && !b.Cancelled && !r.Cancel {
-		r.stop(&EndedError{fmt.Sprintf("the batch %s was cancelled at the provider", b.RemoteID)})
+		r.stop(endedf("the batch %s was cancelled at the provider", b.RemoteID))
 	}
 	r.stop(r.Run.Judge(false))
 	r.Logger.Info("collected a batch", "id", b.RemoteID, "requests", b.Requests, "succeeded", succeeded)
@@ -119,21 +120,21 @@ func (r *runner) settle(b *tracked, results []batchapi.Result) error {
 			r.stop(err)
 		}
 		if slices.ContainsFunc(outcomes, func(o engine.Outcome) bool { return o.Answered || o.Failure != nil }) {
-			b.fruitful = true
+			b.hadOutcome = true
 		}
 		r.Run.Settle(call, outcomes, receipt)
 	}
 	return r.Run.Save()
 }
 
-// noteFruit stops a run whose batches keep ending with no outcome, since those use no row's attempts.
-func (r *runner) noteFruit(b *tracked) {
-	r.fruitless++
-	if b.fruitful {
-		r.fruitless = 0
+// countEmptyBatch stops a run whose batches keep ending with no outcome, since those use no row's attempts.
+func (r *runner) countEmptyBatch(b *tracked) {
+	r.emptyBatches++
+	if b.hadOutcome {
+		r.emptyBatches = 0
 	}
-	if r.fruitless >= maxFruitless && !r.Cancel {
-		r.stop(&EndedError{fmt.Sprintf("%d batches in a row ended without an answer", r.fruitless)})
+	if r.emptyBatches >= maxEmptyBatches && !r.Cancel {
+		r.stop(endedf("%d batches in a row ended without an answer", r.emptyBatches))
 	}
 }
 
@@ -152,22 +153,22 @@ func (r *runner) release(b *tracked, billed int) error {
 func (r *runner) cleanUp(ctx context.Context, b *tracked) error {
 	remote := batchapi.Batch{ID: b.RemoteID, Input: b.File, Outputs: b.Outputs}
 	var err error
-	if b.Strays {
-		var strays []string
-		strays, err = r.Client.FindFiles(ctx, b.Label)
-		remote.Outputs = slices.Concat(b.Outputs, strays)
+	if b.MayHaveOrphans {
+		var orphans []string
+		orphans, err = r.Client.FindFiles(ctx, b.Label)
+		remote.Outputs = slices.Concat(b.Outputs, orphans)
 	}
 	if err == nil || batchapi.KindOf(err) == batchapi.NotFound {
 		err = r.Client.Delete(ctx, remote)
 	}
-	switch {
-	case err == nil:
-	case batchapi.KindOf(err) == batchapi.Rejected:
-		// A key may be allowed to make files and not to delete them, which must not hold up the job.
+	if err != nil {
+		b.failedDeletions++
+		if ctx.Err() != nil || b.failedDeletions < deletionTries && batchapi.KindOf(err) != batchapi.Rejected {
+			b.interval = 0
+			return &callError{err}
+		}
 		r.Logger.Warn("cannot delete the files of a batch at the provider", "name", b.Label,
 			"error", r.Redact(err.Error()))
-	default:
-		return &callError{err}
 	}
 	r.batches = slices.DeleteFunc(r.batches, func(other *tracked) bool { return other == b })
 	return r.Run.Remove(b.id)

@@ -15,6 +15,8 @@ const (
 	// deadline gives at most slackShare of itself to that, or its batches would get no chance.
 	slack      = 15 * time.Minute
 	slackShare = 0.4
+	// A guess never takes more than this share of the time from the batches.
+	guessedShare = 0.75
 )
 
 // A Deadline is when a job must be done.
@@ -24,6 +26,8 @@ type Deadline struct {
 	Span time.Duration `json:"span"`
 	// PerRow is the time in seconds that a row would take live.
 	PerRow float64 `json:"-"`
+	// Guessed is set if no known limit stands behind that.
+	Guessed bool `json:"-"`
 }
 
 // LiveTime returns how long so many rows would take live.
@@ -53,6 +57,9 @@ func (r *runner) switchTime() time.Time {
 		return never // Only results are awaited, and cancelling would bring them no sooner.
 	case r.inReach:
 		reserve := time.Duration(liveMargin*float64(live)) + min(slack, time.Duration(slackShare*float64(d.Span)))
+		if d.Guessed {
+			reserve = min(reserve, time.Duration(guessedShare*float64(d.Span)))
+		}
 		return d.At.Add(-reserve)
 	case r.liveAtFirst < batchapi.Window:
 		return d.At // Only the batches can still be in time, so they get all of it.

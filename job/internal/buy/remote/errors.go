@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/problem"
 )
 
 // A callError marks an error as that of a call to the provider, rather than one of this machine.
@@ -46,31 +47,29 @@ func (r *runner) refusal(err error) error {
 	if e, ok := errors.AsType[*batchapi.Error](err); ok {
 		cause = e.Cause
 	}
-	return &RefusedError{Cause: cause, Message: r.Redact(err.Error())}
+	message := r.Redact(err.Error())
+	refused := stoppedf("the Batch API cannot be used (%s): %s", cause, message)
+	if cause == provider.CauseUnknownModel || cause == provider.CauseBadRequest {
+		return refused.Hint("check that the provider's Batch API has `model`, or leave out `batch-api`")
+	}
+	return refused.Hint("%s", r.Remedy(cause, message))
 }
 
-// A RefusedError reports that the Batch API cannot be used as it is, for one of package wire's causes.
-type RefusedError struct{ Cause, Message string }
-
-func (e *RefusedError) Error() string {
-	return fmt.Sprintf("the Batch API cannot be used (%s): %s", e.Cause, e.Message)
+func stoppedf(format string, args ...any) *problem.Error {
+	return &problem.Error{Kind: problem.Stopped, Err: fmt.Errorf(format, args...)}
 }
 
-// A NoBatchAPIError reports a server that has no Batch API. No row was sent to it.
-type NoBatchAPIError struct{ Target string }
-
-func (e *NoBatchAPIError) Error() string {
-	return "the server of " + e.Target + " has no Batch API; nothing was sent"
+// lostf reports a batch that this run cannot reach. Its rows stay reserved.
+func lostf(format string, args ...any) error {
+	return stoppedf(format, args...).Hint("use the key and the address that made it; if it is gone for good, " +
+		"'sluice cancel --forget' lets its rows be bought again")
 }
 
-// A LostError reports a batch, or its results, that the provider no longer knows.
-type LostError struct{ ID string }
-
-func (e *LostError) Error() string {
-	return "the provider does not know the batch " + e.ID + " or its results"
+func unknownBatch(id string) error {
+	return lostf("the provider does not know the batch %s or its results", id)
 }
 
-// An EndedError reports batches that ended with nothing to show, or that somebody else cancelled.
-type EndedError struct{ Message string }
-
-func (e *EndedError) Error() string { return e.Message }
+// endedf reports batches that ended with nothing to show, or that somebody else cancelled.
+func endedf(format string, args ...any) error {
+	return stoppedf(format, args...).Hint("what was done is saved; see the provider's console, or leave out `batch-api`")
+}

@@ -89,8 +89,8 @@ func (r *runner) queueFull(b *tracked, refusal *batchapi.Error) {
 	if q.fullSince.IsZero() {
 		q.fullSince = time.Now()
 	}
-	if !r.toldOfQueue {
-		r.toldOfQueue = true
+	if !r.warnedOfQueue {
+		r.warnedOfQueue = true
 		r.Logger.Info("the provider's queue is full, so batches are submitted as room frees up",
 			"message", r.Redact(refusal.Message))
 	}

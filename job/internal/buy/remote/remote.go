@@ -24,6 +24,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/problem"
 )
 
 const (
@@ -37,8 +38,8 @@ const (
 	trialAbove = 5 * trialRows
 	trialWait  = 15 * time.Minute
 
-	// maxFruitless is how many batches in a row may end without an outcome for any row.
-	maxFruitless = 10
+	// maxEmptyBatches is how many batches in a row may end without an outcome for any row.
+	maxEmptyBatches = 10
 )
 
 // Config says what to buy, and where.
@@ -65,6 +66,8 @@ type Config struct {
 	Changed func()
 	// Redact removes secrets from a message.
 	Redact func(string) string
+	// Remedy says what to do about one of package provider's causes.
+	Remedy func(cause, message string) string
 	Logger *slog.Logger
 }
 
@@ -86,9 +89,9 @@ type runner struct {
 	// tinyBatches counts the batches in a row that the budget has kept tiny.
 	tinyBatches int
 	// trialUntil is zero unless only the trial's rows may be sent.
-	trialUntil  time.Time
-	fruitless   int
-	toldOfQueue bool
+	trialUntil    time.Time
+	emptyBatches  int
+	warnedOfQueue bool
 	// inReach is set once live calls could have met the deadline, and liveAtFirst is how long they would have taken
 	// at the start.
 	inReach     bool
@@ -167,7 +170,8 @@ func (r *runner) checkServer(ctx context.Context) error {
 			r.failingSince = time.Time{}
 			return nil
 		case batchapi.KindOf(err) == batchapi.NotFound, try >= tries && errors.Is(err, batchapi.ErrForeignReply):
-			return &NoBatchAPIError{r.Target}
+			return problem.Invalidf("the server of %s has no Batch API; nothing was sent", r.Target).
+				Hint("leave out `batch-api`, or check `base-url`")
 		case try >= tries && !errors.As(err, new(*batchapi.Error)):
 			return r.refusal(err)
 		}

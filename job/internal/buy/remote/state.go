@@ -23,11 +23,13 @@ type record struct {
 	Tokens   int       `json:"tokens"`
 	Bytes    int64     `json:"bytes"`
 
-	// File holds its requests. Strays is set if an upload may have left another file of the same name.
-	File   string `json:"file,omitzero"`
-	Strays bool   `json:"strays,omitzero"`
-	// Creating is when a creation was sent whose outcome is not known.
+	// File holds its requests.
+	File string `json:"file,omitzero"`
+	// MayHaveOrphans is set if an upload may have left another file of the same name.
+	MayHaveOrphans bool `json:"strays,omitzero"`
+	// Creating is when a creation was sent whose outcome is not known, and Account where it went.
 	Creating time.Time `json:"creating,omitzero"`
+	Account  string    `json:"account,omitzero"`
 
 	// These are as the provider last gave them.
 	RemoteID string         `json:"id,omitzero"`
@@ -57,14 +59,15 @@ type tracked struct {
 	interval time.Duration
 	// absentSince is when the batch was first looked for in vain, or first unknown to a poll.
 	absentSince time.Time
-	// strangers are the batches in the list that turned out to be somebody else's.
-	strangers   map[string]bool
-	toldOfDoubt bool
+	// foreignIDs are the batches in the list that turned out to be somebody else's.
+	foreignIDs        map[string]bool
+	warnedOfLookalike bool
 	// shortDownloads counts the times that its results lacked answers which the provider counts, since shortSince.
-	shortDownloads int
-	shortSince     time.Time
-	// fruitful is set once one of its rows has been answered, or has failed.
-	fruitful bool
+	shortDownloads  int
+	shortSince      time.Time
+	failedDeletions int
+	// hadOutcome is set once one of its rows has been answered, or has failed.
+	hadOutcome bool
 }
 
 func resume(stored engine.RemoteBatch) (*tracked, error) {

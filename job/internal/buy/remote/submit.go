@@ -28,6 +28,8 @@ type draft struct {
 	worst float64
 	// uploadFailed is set once an upload has had no good reply.
 	uploadFailed bool
+	// pending is set while the provider takes in its file.
+	pending bool
 }
 
 func newDraft() (*draft, error) {
@@ -72,7 +74,7 @@ func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
 	if len(ready) == 0 {
 		return false, nil
 	}
-	r.stop(r.Executor.CheckFailed())
+	r.stop(r.Executor.Err())
 	unsure := slices.DeleteFunc(slices.Clone(r.batches), func(b *tracked) bool { return b.running() || b.Collected })
 	sending := slices.ContainsFunc(unsure, func(b *tracked) bool { return b.draft != nil })
 	room := r.queue.room(r.batches)
@@ -88,7 +90,8 @@ func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
 	}
 
 	b := &tracked{record: record{
-		Label: "sluice-" + strings.ToLower(rand.Text()[:16]), Formed: time.Now(), Strays: r.Client.UsesFiles(),
+		Label: "sluice-" + strings.ToLower(rand.Text()[:16]), Formed: time.Now(),
+		MayHaveOrphans: r.Client.UsesFiles(),
 	}}
 	if b.draft, err = newDraft(); err != nil {
 		return false, err
@@ -208,15 +211,10 @@ func (r *runner) establish(ctx context.Context, b *tracked) error {
 // create uploads a draft and makes its batch.
 func (r *runner) create(ctx context.Context, b *tracked) error {
 	d := &batchapi.Draft{Label: b.Label, Endpoint: b.Endpoint, Requests: io.NewSectionReader(b.draft.file, 0, b.Bytes)}
-	if r.Client.UsesFiles() && b.File == "" {
-		file, err := r.Client.Upload(ctx, d)
-		if err != nil {
-			b.draft.uploadFailed = true
-			return &callError{err}
-		}
-		b.File, b.Strays = file, b.draft.uploadFailed
+	if ready, err := r.upload(ctx, b, d); err != nil || !ready {
+		return err
 	}
-	d.File, b.Creating = b.File, time.Now()
+	d.File, b.Creating, b.Account = b.File, time.Now(), r.Client.Account()
 	if err := r.save(b); err != nil {
 		return err
 	}
@@ -231,6 +229,26 @@ func (r *runner) create(ctx context.Context, b *tracked) error {
 		}
 	}
 	return &callError{err}
+}
+
+// upload sends a draft's file if it needs one, and reports whether a batch can be made now.
+func (r *runner) upload(ctx context.Context, b *tracked, d *batchapi.Draft) (ready bool, err error) {
+	switch {
+	case !r.Client.UsesFiles():
+	case b.File == "":
+		if b.File, b.draft.pending, err = r.Client.Upload(ctx, d); err != nil {
+			b.draft.uploadFailed = true
+			return false, &callError{err}
+		}
+		b.MayHaveOrphans = b.draft.uploadFailed
+	case b.draft.pending:
+		pending, err := r.Client.Pending(ctx, b.File)
+		if err != nil {
+			return false, &callError{err}
+		}
+		b.draft.pending = pending && time.Since(b.Formed) < r.MaxWait // After that, the creation says what is wrong.
+	}
+	return !b.draft.pending, nil
 }
 
 // adopt notes that a batch exists.
@@ -260,7 +278,7 @@ func (r *runner) turnedAway(b *tracked, refusal *batchapi.Error) error {
 	case refusal.Line > 1 && refusal.Cause == provider.CauseBadRequest:
 		// A fault that all requests share is reported at the first line.
 		err = r.failCall(b, refusal.Line-1, refusal.Cause, refusal.Message)
-		r.noteFruit(b)
+		r.countEmptyBatch(b)
 	default:
 		r.stop(r.refusal(refusal))
 	}

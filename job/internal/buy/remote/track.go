@@ -46,14 +46,17 @@ func (r *runner) find(ctx context.Context, b *tracked) error {
 		}
 		doubtful = doubtful || verdict == unknown
 	}
+	if b.Account != "" && b.Account != r.Client.Account() { // Its absence from another account's list proves nothing.
+		return lostf("a batch may have been made with another key or address, and this one does not show it")
+	}
 	if b.absentSince.IsZero() {
 		b.absentSince = started
 		r.Logger.Info("a batch may have been made, so it is looked for at the provider before it is sent again",
 			"for", listLag)
 	}
 	if doubtful {
-		if !b.toldOfDoubt {
-			b.toldOfDoubt = true
+		if !b.warnedOfLookalike {
+			b.warnedOfLookalike = true
 			r.Logger.Warn("the reply to a batch's creation was lost; one in the provider's list may be it, which " +
 				"only its results can show, so it is neither cancelled nor made again until it ends")
 		}
@@ -84,7 +87,7 @@ func (r *runner) identify(ctx context.Context, b *tracked, listed batchapi.Batch
 	}
 	taken := slices.ContainsFunc(r.batches, func(other *tracked) bool { return other.RemoteID == listed.ID })
 	switch {
-	case taken || b.strangers[listed.ID] || listed.Requests != b.Requests:
+	case taken || b.foreignIDs[listed.ID] || listed.Requests != b.Requests:
 		return another, nil
 	case listed.State != batchapi.Ended:
 		return unknown, nil
@@ -98,10 +101,10 @@ func (r *runner) identify(ctx context.Context, b *tracked, listed batchapi.Batch
 		}
 		break
 	}
-	if b.strangers == nil {
-		b.strangers = map[string]bool{}
+	if b.foreignIDs == nil {
+		b.foreignIDs = map[string]bool{}
 	}
-	b.strangers[listed.ID] = true
+	b.foreignIDs[listed.ID] = true
 	return another, nil
 }
 
@@ -114,7 +117,7 @@ func (r *runner) poll(ctx context.Context, b *tracked) error {
 		}
 	}
 	if err != nil {
-		return r.unlessLost(b, err)
+		return r.retryOrGiveUp(b, err)
 	}
 	before := b.encode()
 	r.note(b, remote)
@@ -161,8 +164,8 @@ func (r *runner) note(b *tracked, remote batchapi.Batch) {
 	}
 }
 
-// unlessLost returns the error of a call about a batch that exists.
-func (r *runner) unlessLost(b *tracked, err error) error {
+// retryOrGiveUp returns the error of a call about a batch that exists.
+func (r *runner) retryOrGiveUp(b *tracked, err error) error {
 	switch {
 	case batchapi.KindOf(err) != batchapi.NotFound:
 		return &callError{err}
@@ -170,7 +173,7 @@ func (r *runner) unlessLost(b *tracked, err error) error {
 		b.absentSince = time.Now()
 		r.Logger.Info("the provider does not find a batch, which happens now and then; asking again", "id", b.RemoteID)
 	case time.Since(b.absentSince) > lostAfter:
-		return &LostError{b.RemoteID}
+		return unknownBatch(b.RemoteID)
 	}
 	b.interval = min(b.interval, lostAfter/30) // Enough polls must fail that it cannot be chance.
 	return nil
