@@ -146,7 +146,7 @@ func TestTheSpotCheck(t *testing.T) {
 }
 
 // The job is like sorting the queries of a bank's customers into 77 intents, under the free limits of Groq.
-func TestAMonthOfAFreeQuotaTakesAboutTwoDaysInPacks(t *testing.T) {
+func TestAMonthOfAFreeQuotaTakesUnderTwoDaysInPacks(t *testing.T) {
 	const rows, intents, instructionTokens = 3080, 77, 1700
 	c := config{Dialect: sluicetest.Groq, Limits: []sluicetest.Limit{
 		bucket(30, sluice.Requests, time.Minute), bucket(1000, sluice.Requests, day),
@@ -180,10 +180,8 @@ func TestAMonthOfAFreeQuotaTakesAboutTwoDaysInPacks(t *testing.T) {
 			"200k tokens/d burst 200k"))
 		prospect, err := job.Plan(r.Context(), planned, r.options())
 		r.check(err)
-		summary := r.finish(0)
-		took := summary.Took
-		r.Logf("%+v %+v", summary.Run, summary.Pack)
-		within(r, "time", took, 0, 60*time.Hour)
+		took := r.finish(0).Took
+		within(r, "time", took, 0, 2*day)
 		r.Log("forecast:", prospect.Time)
 		within(r, "error of the forecast", math.Abs(float64(prospect.Time)/float64(took)-1), 0, 0.2)
 		schema := `{"properties":{"intent":{"enum":["` + strings.Join(labels, `","`) + `"]}}}`

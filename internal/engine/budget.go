@@ -9,6 +9,37 @@ import (
 // budgetSlack allows for sums of floating-point numbers, which are not exact.
 const budgetSlack = 1 + 1e-9
 
+// A budget says what a run may still spend. Its methods take the cost of the run so far.
+type budget struct {
+	// total covers all the journal's runs, of which the others have spent before. Zero is no bound.
+	total, before float64
+	// perRun covers this run, whose earlier passes have spent earlier. Zero is no bound.
+	perRun, earlier float64
+	// inBatches is the most that the remote batches can cost.
+	inBatches float64
+}
+
+func (b *budget) isSet() bool { return b.total > 0 || b.perRun > 0 }
+
+func (b *budget) left(cost float64) float64 {
+	left := math.Inf(1)
+	if b.total > 0 {
+		left = b.total*budgetSlack - b.before - cost
+	}
+	if b.perRun > 0 {
+		left = min(left, b.perRun*budgetSlack-b.earlier-cost)
+	}
+	return left - b.inBatches
+}
+
+// refusal describes a call that can cost next, and does not fit.
+func (b *budget) refusal(cost, next float64) *BudgetError {
+	if b.perRun > 0 && b.earlier+cost+next > b.perRun {
+		return &BudgetError{Spent: b.earlier + cost, Next: next}
+	}
+	return &BudgetError{Spent: b.before + cost, Next: next}
+}
+
 // A reservation is a call that waits for room in the budget.
 type reservation struct {
 	call    *Call
@@ -53,16 +84,7 @@ func (c *Call) BudgetLeft() float64 {
 	return c.sizedFor
 }
 
-func (r *run) budgetLeftLocked() float64 {
-	left := math.Inf(1)
-	if r.Budget > 0 {
-		left = r.Budget*budgetSlack - r.spentBefore - r.tally.Cost
-	}
-	if r.RunBudget > 0 {
-		left = min(left, r.RunBudget*budgetSlack-r.Earlier.Cost-r.tally.Cost)
-	}
-	return left - r.inBatches
-}
+func (r *run) budgetLeftLocked() float64 { return r.budget.left(r.tally.Cost) }
 
 func (r *run) fitsLocked(c *Call) bool { return r.reserved+c.worst <= r.budgetLeftLocked() }
 
@@ -105,13 +127,6 @@ func (r *run) refuseLocked(c *Call) {
 	if c.sizedFor > r.budgetLeftLocked() {
 		c.cancel()
 	} else {
-		r.stopLocked(r.budgetErrorLocked(c.worst))
+		r.stopLocked(r.budget.refusal(r.tally.Cost, c.worst))
 	}
-}
-
-func (r *run) budgetErrorLocked(next float64) *BudgetError {
-	if spent := r.Earlier.Cost + r.tally.Cost; r.RunBudget > 0 && spent+next > r.RunBudget {
-		return &BudgetError{Spent: spent, Next: next}
-	}
-	return &BudgetError{Spent: r.spentBefore + r.tally.Cost, Next: next}
 }

@@ -52,7 +52,7 @@ func (c *Call) Send() error {
 	if !c.reserved { // A sending that was lost has used up what the budget had set aside.
 		if !r.fitsLocked(c) {
 			c.cancel()
-			return r.budgetErrorLocked(c.worst)
+			return r.budget.refusal(r.tally.Cost, c.worst)
 		}
 		r.reserveLocked(c)
 	}

@@ -1,13 +1,12 @@
 package engine
 
-import (
-	"slices"
-)
+import "slices"
 
 const (
-	// witnesses is how many failing rows go on to use all their attempts. It is also the fewest failures that
-	// can say something about a job's settings.
-	witnesses = 3
+	// fullyRetriedRows is how many failing rows go on to use all their attempts.
+	fullyRetriedRows = 3
+	// minFailuresToStop is the fewest failures that can say something about a job's settings.
+	minFailuresToStop = 3
 	// probes is how many other rows are tried from those already read, and again from the rest of the input.
 	probes = 3
 )
@@ -37,23 +36,32 @@ type heldItem struct {
 
 func (c *canary) tripped() bool { return c.size > 0 && c.failing >= c.size }
 
-// noteFailureLocked counts a call that brought no answer, unless its first item has failed before. A failure that
-// uses no attempt counts too, since it was paid for.
-func (r *run) noteFailureLocked(item *Item, f *Failure) {
-	c := &r.canary
+// noteFailure counts a call that brought no answer, unless its first item has failed before, and reports whether that
+// trips the canary. A failure that uses no attempt counts too, since it was paid for.
+func (c *canary) noteFailure(item *Item, f *Failure) (trips bool) {
 	if c.size == 0 || item.failed {
-		return
+		return false
 	}
 	item.failed = true
-	item.exempt = item.exempt || c.failing < witnesses
+	item.exempt = item.exempt || c.failing < fullyRetriedRows
 	if c.first == nil {
 		c.first = f
 	}
 	c.mixed = c.mixed || f.Cause != c.first.Cause
 	c.failing++
-	if c.failing != c.size {
-		return
+	return c.failing == c.size
+}
+
+// verdict is for when no call is left to wait for. It is nil if the failures are the rows' own.
+func (c *canary) verdict() *CanaryError {
+	if c.tripped() || len(c.held) >= minFailuresToStop && !c.mixed {
+		return &CanaryError{Rows: max(c.failing, len(c.held)), Failure: c.first}
 	}
+	return nil
+}
+
+// tripCanaryLocked calls back the calls that wait, and tries rows from elsewhere.
+func (r *run) tripCanaryLocked() {
 	r.recallLocked()
 	for n := min(probes, len(r.fresh)); n > 0; n-- {
 		i := len(r.fresh)*n/min(probes, len(r.fresh)) - 1
@@ -62,7 +70,7 @@ func (r *run) noteFailureLocked(item *Item, f *Failure) {
 		r.freshBytes -= len(probe.Data)
 		r.probeLocked(probe)
 	}
-	c.probing = true
+	r.canary.probing = true
 	signal(r.wake)
 }
 
@@ -102,9 +110,8 @@ func (r *run) endCanaryLocked() {
 
 // judgeCanaryLocked decides when no call is left to wait for.
 func (r *run) judgeCanaryLocked() {
-	c := &r.canary
-	if c.tripped() || len(c.held) >= witnesses && !c.mixed {
-		r.stopLocked(&CanaryError{Rows: max(c.failing, len(c.held)), Failure: c.first})
+	if err := r.canary.verdict(); err != nil {
+		r.stopLocked(err)
 	} else {
 		r.endCanaryLocked()
 	}

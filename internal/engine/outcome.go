@@ -59,8 +59,8 @@ func (r *run) concludeLocked(c *Call, outcomes []Outcome) {
 	if answered {
 		r.tally.Answers++
 		r.endCanaryLocked()
-	} else if outcomes[0].Failure != nil {
-		r.noteFailureLocked(c.Items[0], outcomes[0].Failure)
+	} else if outcomes[0].Failure != nil && r.canary.noteFailure(c.Items[0], outcomes[0].Failure) {
+		r.tripCanaryLocked()
 	}
 }
 

@@ -23,7 +23,7 @@ func (r *run) leaveOutBatches() error {
 		}
 		r.cursor.taken.add(id)
 	}
-	return r.job.readers.QueryRow(`SELECT total(worst) FROM sluice_batches`).Scan(&r.inBatches)
+	return r.job.readers.QueryRow(`SELECT total(worst) FROM sluice_batches`).Scan(&r.budget.inBatches)
 }
 
 // A Remote is a run whose calls go out in batches. Its caller forms a batch with [Remote.Ready], [Remote.Add] and
@@ -170,7 +170,7 @@ func (m *Remote) BudgetLeft() float64 {
 	r := m.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.budgetLeftLocked() + r.inBatches
+	return r.budgetLeftLocked() + r.budget.inBatches
 }
 
 // Add makes the first n ready items the next call of the batch that is being formed, whose calls are numbered from 0.
@@ -181,7 +181,7 @@ func (m *Remote) Add(n int, memo string, worst float64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m.draftWorst+worst > r.budgetLeftLocked() {
-		return r.budgetErrorLocked(worst)
+		return r.budget.refusal(r.tally.Cost, worst)
 	}
 	call := 0
 	if len(m.draft) > 0 {
@@ -228,7 +228,7 @@ func (m *Remote) Record(state string) (RemoteBatch, error) {
 	m.draft, m.draftWorst, m.skipped = m.draft[:0], 0, nil
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.inBatches += b.Worst
+	r.budget.inBatches += b.Worst
 	return b, nil
 }
 

@@ -76,7 +76,7 @@ func (m *Remote) Save() error {
 	r.mu.Lock()
 	unsaved := r.commitLocked(r.tally)
 	r.unsaved, r.unsavedCalls = nil, nil
-	r.inBatches = max(r.inBatches-m.settled.Worst, 0)
+	r.budget.inBatches = max(r.budget.inBatches-m.settled.Worst, 0)
 	r.mu.Unlock()
 	settled := m.settled
 	m.settled = settlement{}

@@ -44,11 +44,10 @@ type run struct {
 	ctx context.Context
 	job *Job
 	// id and started identify the run in the journal.
-	id          int64
-	started     time.Time
-	executor    Executor
-	cursor      *cursor // Only the supervisor uses it.
-	spentBefore float64
+	id       int64
+	started  time.Time
+	executor Executor
+	cursor   *cursor // Only the supervisor uses it.
 
 	// wake tells the supervisor, and dirty the saver, that there may be something to do. Urgent tells the saver
 	// that calls wait for it.
@@ -82,8 +81,7 @@ type run struct {
 	reserved, atRisk float64
 	holders          int
 	reservations     []reservation
-	// inBatches is the most that the remote batches can cost.
-	inBatches float64
+	budget           budget
 
 	unsaved      []change
 	unsavedCalls []callRecord
@@ -110,7 +108,10 @@ func (j *Job) newRun(ctx context.Context, executor Executor, opts Options) (*run
 		idle:    make(chan *Call),
 		waiting: map[*Call]struct{}{},
 		canary:  canary{size: opts.Canary},
-		counts:  status.Counts, spentBefore: status.Spent(opts.Price),
+		counts:  status.Counts,
+		budget: budget{
+			total: opts.Budget, before: status.Spent(opts.Price), perRun: opts.RunBudget, earlier: opts.Earlier.Cost,
+		},
 	}
 	r.writeAhead.committed = sync.NewCond(&r.mu)
 	if r.lastCall, err = lastCallID(j.readers); err != nil {

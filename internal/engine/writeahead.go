@@ -20,10 +20,13 @@ const (
 // A call normally waits for the next commit, which it brings forward. Where that would slow the run down, each
 // commit records in advance the calls that are expected to leave before the one after it.
 type writeAhead struct {
-	// Calls are numbered as they ask to leave. Those up to covered are on record, and the commit that is under
-	// way reaches to covering.
-	last, covered, covering int
-	committed               *sync.Cond
+	// lastSeq numbers the calls as they ask to leave.
+	lastSeq int
+	// The calls up to durableSeq are on record.
+	durableSeq int
+	// The commit that is under way reaches to committingSeq.
+	committingSeq int
+	committed     *sync.Cond
 	// awaiting counts the calls that wait for their record. The tally has them as sent and in flight.
 	awaiting int
 	// postponed counts the calls that stay on record although the tally no longer has them, and postponedCost is
@@ -43,19 +46,19 @@ type writeAhead struct {
 func (r *run) awaitRecordLocked(worst float64) bool {
 	w := &r.writeAhead
 	if worst > w.allowance { // What is on record, or on its way there, is too little for this call.
-		w.covered, w.covering = min(w.covered, w.last), min(w.covering, w.last)
+		w.durableSeq, w.committingSeq = min(w.durableSeq, w.lastSeq), min(w.committingSeq, w.lastSeq)
 	}
-	w.last++
+	w.lastSeq++
 	w.recent++
-	number := w.last
+	number := w.lastSeq
 	w.awaiting++
-	for number > w.covered && r.stopped == nil {
+	for number > w.durableSeq && r.stopped == nil {
 		signal(r.urgent)
 		w.committed.Wait()
 	}
 	w.awaiting--
 	signal(r.dirty)
-	return number <= w.covered
+	return number <= w.durableSeq
 }
 
 // keepPostponedLocked keeps a call on record while it waits for quota again.
@@ -95,12 +98,11 @@ func (r *run) beginRecordLocked() Tally {
 	}
 	advance, expected := 0, max(w.recent, w.previous)
 	// After a kill, what was recorded in advance is lost to a budget, so speed alone does not justify it.
-	budgeted := r.Budget > 0 || r.RunBudget > 0
 	switch {
 	case r.stopped != nil || r.running == 0:
 	case w.commitTime > slowDisk:
 		advance = 2*expected + len(r.waiting)
-	case expected >= busyCalls && !budgeted:
+	case expected >= busyCalls && !r.budget.isSet():
 		advance = 2 * expected
 	}
 	if advance > 0 && expected > 0 {
@@ -116,10 +118,10 @@ func (r *run) beginRecordLocked() Tally {
 		totals.Cost += w.postponedCost
 	}
 	// This record replaces the last, so what that covered in advance is good only as far as this one reaches.
-	w.covering = w.last + advance
-	w.covered = min(w.covered, w.covering)
+	w.committingSeq = w.lastSeq + advance
+	w.durableSeq = min(w.durableSeq, w.committingSeq)
 	if w.costliest > w.allowance {
-		w.covered, w.allowance = min(w.covered, w.last), w.costliest
+		w.durableSeq, w.allowance = min(w.durableSeq, w.lastSeq), w.costliest
 	}
 	return totals
 }
@@ -127,7 +129,7 @@ func (r *run) beginRecordLocked() Tally {
 // endRecordLocked lets the calls go that a commit has put on record.
 func (r *run) endRecordLocked(took time.Duration) {
 	w := &r.writeAhead
-	w.covered = w.covering
+	w.durableSeq = w.committingSeq
 	w.commitTime += (took - w.commitTime) / commitWeight
 	w.committed.Broadcast()
 }

@@ -38,6 +38,9 @@ func outline(schema gjson.Result) (text string, complete bool) {
 	for _, value := range schema.Get("enum").Array() {
 		options = append(options, value.Raw)
 	}
+	if len(options) > manyChoices && !slices.ContainsFunc(options, needsQuotes) {
+		return "<a string, one of " + strings.ReplaceAll(strings.Join(options, ", "), `"`, "") + ">", true
+	}
 	if len(options) > 0 {
 		return "<one of " + strings.Join(options, ", ") + ">", true
 	}
@@ -49,6 +52,13 @@ func outline(schema gjson.Result) (text string, complete bool) {
 		options = append(options, option)
 	}
 	return strings.Join(options, " or "), len(options) > 0
+}
+
+// Every call pays for the list of choices, so one of more than manyChoices goes without quotes if it can.
+const manyChoices = 20
+
+func needsQuotes(value string) bool {
+	return !strings.HasPrefix(value, `"`) || value == `""` || strings.ContainsAny(value, `,\<>`)
 }
 
 func outlineOfType(kind string, schema gjson.Result) (text string, complete bool) {

@@ -78,7 +78,11 @@ func (c *capChooser) usual(q *quota, packed bool, rows int) int {
 		return c.roomy(packed, rows)
 	}
 	if l.lowered == 0 {
-		l.lowered = l.choose(q)
+		weight := 1
+		if c.expectsBrief() { // Thoughts vary with the call, but a pack of closed answers is a sample of each row.
+			weight = rows
+		}
+		l.lowered = l.choose(q, weight)
 		l.usual, l.longestSeen = l.mean(), l.longest()
 	}
 	roomy := c.roomy(packed, rows)

@@ -1,9 +1,23 @@
 // Package buy buys the answers of a job. It is the [engine.Executor] that knows about models.
 //
-// It decides how many items go into a call, encodes that call for each target, lets package send deliver it to
-// the first that has room, and turns the reply into an outcome for each item. On the way it finds out what each
-// target accepts and needs: the form of a request, the output cap, the size of a pack, the use of its cache.
-// None of that is part of an answer's key.
+// A call takes these steps:
+//
+//	group.go, packsize.go     how many items go into it
+//	request.go                the items become a request for each target that may take them
+//	package send              delivers one of those, to the first target that has room
+//	conclude.go, answer.go    the response becomes an outcome for each item
+//
+// [Batched] has the same requests written and the same responses read for package remote, which uses a Batch API.
+//
+// On the way, these find out what each target accepts and needs. None of that is part of an answer's key.
+//
+//	capChooser (cap.go)       the output cap: lower where it is charged or all fields are closed, higher after a cut-off
+//	formSearch, suspects      a plainer form of request, when one that has never worked is refused
+//	cache                     whether to mark shared text
+//	grouper                   the most items that a call may have
+//	[SpotCheck]               whether packs change answers, by the rules of package pack
+//
+// What concerns one item travels in its hint. What concerns a target is kept between runs in the memory, as advice.
 package buy
 
 import (
@@ -249,8 +263,7 @@ func (e *Executor) notSent(ctx context.Context, call *engine.Call, q *question, 
 }
 
 // Reopen reports whether a dead letter was cut off at a lower cap than it would now get, or lacked a file.
-// It serves as
-// [engine.Options.Reopen].
+// It serves as [engine.Options.Reopen].
 func (e *Executor) Reopen(cause, hintText string, outputCap int) bool {
 	switch {
 	case cause == CauseAttachment: // Its file may be back, and a look at that costs no call.

@@ -78,8 +78,8 @@ func (l *lengths) longest() (longest int) {
 }
 
 // choose returns the cap for a row that takes least from the quota, counting the answers that it would cut off
-// and that would be asked again, among those that waste little.
-func (l *lengths) choose(q *quota) int {
+// and that would be asked again, among those that waste little. Each sample counts for so many answers.
+func (l *lengths) choose(q *quota, weight int) int {
 	outputs := make([]int, len(l.samples))
 	for i, s := range l.samples {
 		outputs[i] = s.Output
@@ -87,7 +87,8 @@ func (l *lengths) choose(q *quota) int {
 	slices.SortFunc(outputs, func(a, b int) int { return b - a })
 	n, mean := float64(len(outputs)), l.mean()
 	perRow := float64(mean.Input + mean.Output)
-	margin := capMargin + doubtFactor/math.Sqrt(n)*spread(outputs, mean.Output)
+	answers := n * float64(weight)
+	margin := capMargin + doubtFactor/math.Sqrt(answers)*spread(outputs, mean.Output, answers)
 	// Where the larger of prompt and cap is charged, prompts that are shorter than the mean still pay for the cap.
 	charge := func(outputCap int) float64 { return float64(q.held(sluice.Tokens, mean, outputCap) + outputCap/10) }
 
@@ -113,12 +114,12 @@ func (l *lengths) choose(q *quota) int {
 	return best
 }
 
-// spread returns how unlike each other some lengths are, from 0 to 1. A few lengths say little about that.
-func spread(lengths []int, mean int) float64 {
+// spread returns how unlike each other some lengths are, from 0 to 1. A few answers say little about that.
+func spread(lengths []int, mean int, answers float64) float64 {
 	const deviations, few = 3, 2
 	n, squares := float64(len(lengths)), 0.0
 	for _, length := range lengths {
 		squares += math.Pow(float64(length-mean), 2)
 	}
-	return min(1, deviations*math.Sqrt(squares/n)/float64(max(mean, 1))+few/n)
+	return min(1, deviations*math.Sqrt(squares/n)/float64(max(mean, 1))+few/answers)
 }

@@ -2,11 +2,9 @@ package remote
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/provider/batchapi"
-	"github.com/sluice/sluice/job/internal/buy"
 )
 
 const (
@@ -83,33 +81,26 @@ func (q *queue) ended(b *tracked) {
 	q.retryAt, q.wait, q.fullSince = time.Time{}, 0, time.Time{}
 }
 
-// queueFull decides when to try again, and with how much, after a batch found the queue full.
-func (r *runner) queueFull(b *tracked, refusal *batchapi.Error) {
-	q := &r.queue
+// full decides when to try again, and with how much, after a batch found the queue full. Size is what the provider
+// says that the queue holds, or 0. It returns how long the job has waited with no batch of its own running.
+func (q *queue) full(b *tracked, size int, ownRunning bool) (waited time.Duration) {
 	if q.fullSince.IsZero() {
 		q.fullSince = time.Now()
 	}
-	if !r.warnedOfQueue {
-		r.warnedOfQueue = true
-		r.Logger.Info("the provider's queue is full, so batches are submitted as room frees up",
-			"message", r.Redact(refusal.Message))
-	}
-	ownRunning := slices.ContainsFunc(r.batches, (*tracked).running)
 	switch {
-	case refusal.QueueTokens > 0 && refusal.QueueTokens != q.size:
-		q.size, q.sized = refusal.QueueTokens, time.Now()
-		return
+	case size > 0 && size != q.size:
+		q.size, q.sized = size, time.Now()
+		return 0
 	case b.Formed.Before(q.sized):
-		return // It was formed before the size was known.
+		return 0 // It was formed before the size was known.
 	case ownRunning:
 		q.wait = maxQueueWait
-	case time.Since(q.fullSince) > r.MaxWait:
-		const full = "the provider's queue has been full for longer than the longest wait allowed: "
-		r.stop(&buy.WaitError{Message: full + r.Redact(refusal.Message)})
 	default:
 		// The batch is larger than the whole queue, or others have filled that.
 		q.tokens = min(q.tokens, max(b.Tokens/2, 1))
 		q.wait = min(max(time.Duration(queueWaitGrowth*float64(q.wait)), firstQueueWait), maxQueueWait)
+		waited = time.Since(q.fullSince)
 	}
 	q.retryAt = time.Now().Add(q.wait)
+	return waited
 }

@@ -288,6 +288,18 @@ func (r *runner) turnedAway(b *tracked, refusal *batchapi.Error) error {
 	return r.release(b, 0)
 }
 
+func (r *runner) queueFull(b *tracked, refusal *batchapi.Error) {
+	message := r.Redact(refusal.Message)
+	if !r.warnedOfQueue {
+		r.warnedOfQueue = true
+		r.Logger.Info("the provider's queue is full, so batches are submitted as room frees up", "message", message)
+	}
+	if r.queue.full(b, refusal.QueueTokens, slices.ContainsFunc(r.batches, (*tracked).running)) > r.MaxWait {
+		const full = "the provider's queue has been full for longer than the longest wait allowed: "
+		r.stop(&buy.WaitError{Message: full + message})
+	}
+}
+
 func (r *runner) failCall(b *tracked, number int, cause, message string) error {
 	calls, err := r.Run.Calls(b.id, []int{number})
 	if err != nil || calls[number] == nil {
