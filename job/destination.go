@@ -181,14 +181,26 @@ func (d *destination) reach(ctx context.Context, journal *engine.Journal) error 
 }
 
 // check claims the destination for a run, before its job loads new rows.
-func (d *destination) check(ctx context.Context, job *engine.Job, layout sink.Layout) error {
+func (d *destination) check(ctx context.Context, job *engine.Job, layout sink.Layout, opts sink.Options) error {
 	if err := d.reach(ctx, job.Journal); err != nil {
 		return err
 	}
 	if err := d.sink.Claim(ctx); err != nil {
 		return d.unusable(err)
 	}
-	return d.unusable(d.sink.Check(ctx, job, layout))
+	return d.unusable(d.sink.Check(ctx, job, layout, opts))
+}
+
+// holdings returns what the destination has of a job with a key and this layout. It changes nothing.
+func (d *destination) holdings(ctx context.Context, job *engine.Job, layout sink.Layout) (sink.Holdings, error) {
+	if err := d.reach(ctx, job.Journal); err != nil {
+		return sink.Holdings{}, err
+	}
+	held, err := d.sink.Holdings(ctx, job, layout)
+	if held == nil {
+		return sink.Holdings{}, d.unusable(err)
+	}
+	return *held, nil
 }
 
 // open readies the destination for a job's present rows.

@@ -51,12 +51,14 @@ func (j *Job) Export(ctx context.Context, opts ExportOptions) (where string, err
 	if err := d.reach(ctx, j.job.Journal); err != nil {
 		return "", err
 	}
-	if err := d.sink.Check(ctx, j.job, layout); err != nil {
+	how := sink.Options{
+		Selection: sink.Selection{Columns: opts.Columns, States: opts.States}, Unguarded: opts.NoFormulaGuard,
+		Key: layout.Key, Settings: []string{j.description.Settings}, Logger: d.logger,
+	}
+	if err := d.sink.Check(ctx, j.job, layout, how); err != nil {
 		return "", d.unusable(err)
 	}
-	selection := sink.Selection{Columns: opts.Columns, States: opts.States}
-	err = d.open(ctx, j.job, layout, sink.Options{Selection: selection, Unguarded: opts.NoFormulaGuard, Logger: d.logger})
-	if err != nil {
+	if err := d.open(ctx, j.job, layout, how); err != nil {
 		return "", err
 	}
 	if d.out != standardStream {

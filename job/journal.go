@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/postgres"
+	"github.com/sluice/sluice/job/internal/sink"
 )
 
 const journalExt = ".sluice"
@@ -85,7 +86,7 @@ func (s *session) lookInto(path string) (hasTable, hasQuestion bool) {
 	if err != nil || status.Running || !sameInput(last.Source, s.inputName()) {
 		return false, false
 	}
-	q, err := s.chooseQuestion(journal, &last)
+	q, err := s.chooseQuestion(journal, &last, sink.Holdings{})
 	if err != nil {
 		return false, false
 	}

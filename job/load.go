@@ -101,19 +101,14 @@ func (s *session) engineInput(rows iter.Seq2[engine.Row, error]) engine.Input {
 
 // keying returns how the rows of a job that has a key accumulate.
 func (s *session) keying(ctx context.Context) (*engine.Keying, *keyed.Columns, error) {
-	if err := s.dest.reach(ctx, s.job.Journal); err != nil {
-		return nil, nil, err
-	}
-	held, err := s.dest.sink.Holdings(ctx, s.job, s.description.Layout)
+	held, err := s.dest.holdings(ctx, s.job, s.description.Layout)
 	if err != nil {
-		return nil, nil, s.dest.unusable(err)
+		return nil, nil, err
 	}
 	// The demo's answers are not worth keeping.
 	k := &engine.Keying{RereadAll: s.before.simulated() && !s.description.simulated()}
 	columns := keyed.New(s.before.Input, s.before.Types, s.spec.Key)
-	if held != nil {
-		k.Recall, k.Format2Keys, k.Reset = held.Recall, held.Format2Keys, held.IsAhead
-	}
+	k.Recall, k.Format2Keys, k.Reset = held.Recall, held.Format2Keys, held.IsAhead
 	if k.Reset {
 		columns = keyed.New(nil, nil, s.spec.Key)
 	}

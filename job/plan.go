@@ -73,7 +73,7 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 		return nil, err
 	}
 	defer journal.Close()
-	if err := s.enter(journal); err != nil {
+	if err := s.enter(ctx, journal); err != nil {
 		return nil, err
 	}
 	if err := s.load(ctx, true); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
+	"github.com/sluice/sluice/job/internal/sink"
 	"github.com/sluice/sluice/job/internal/task"
 	"github.com/sluice/sluice/job/internal/task/schema"
 )
@@ -45,6 +46,8 @@ type question struct {
 	filing filing
 	// formerSettings are what earlier formats called its settings, if the journal may have answers from then.
 	formerSettings []string
+	// inTable has the filings that the job's table has kept.
+	inTable []filing
 }
 
 // hasSettings reports whether settings from a journal are those of the question.
@@ -54,7 +57,7 @@ func (q *question) hasSettings(settings string) bool {
 
 // chooseQuestion files the answers under the first target. But a job that asks the same as an earlier run keeps that
 // one's identity for as long as one of its targets stays, so that adding or removing a target outdates nothing.
-func (s *session) chooseQuestion(journal *engine.Journal, before *description) (question, error) {
+func (s *session) chooseQuestion(journal *engine.Journal, before *description, held sink.Holdings) (question, error) {
 	var own []identity
 	for _, t := range s.targets {
 		if !t.Fallback {
@@ -65,17 +68,36 @@ func (s *session) chooseQuestion(journal *engine.Journal, before *description) (
 	if err != nil {
 		return question{}, err
 	}
+	var inTable []filing
+	_ = json.Unmarshal(held.Memo, &inTable) // A table may have none.
+	if held.IsAhead {
+		earlier = append(inTable, earlier...)
+	} else {
+		earlier = append(earlier, inTable...)
+	}
 	for _, f := range earlier {
 		if !slices.ContainsFunc(own, func(id identity) bool { return id == f.Identity || slices.Contains(f.Targets, id) }) {
 			continue
 		}
 		q, err := s.newQuestion(journal, f.Identity, own)
 		if err != nil || q.hasSettings(f.Settings) {
-			q.filing.Mixed = q.filing.Mixed || f.Mixed
+			q.filing.Mixed, q.inTable = q.filing.Mixed || f.Mixed, inTable
 			return q, err
 		}
 	}
-	return s.newQuestion(journal, own[0], own)
+	q, err := s.newQuestion(journal, own[0], own)
+	q.inTable = inTable
+	return q, err
+}
+
+// memo returns the filings that a keyed table keeps, since they outlast its journal: the present one, and then those
+// that the targets of a later run might not lead to.
+func (q *question) memo() json.RawMessage {
+	earlier := slices.DeleteFunc(slices.Clone(q.inTable), func(f filing) bool {
+		return !f.Mixed || f.Settings == q.filing.Settings
+	})
+	text, _ := json.Marshal(append([]filing{q.filing}, earlier...)) // It holds only texts.
+	return text
 }
 
 // readFilings lists that of the job's last run first.

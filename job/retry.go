@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/job/internal/sink"
 )
 
 // These select rows that have an answer, where [Retry] otherwise takes the cause of a failure.
@@ -256,11 +255,15 @@ func (s *session) resume(ctx context.Context, elsewhere bool) error {
 	if err := s.openAttachments(s.before.AttachFrom); err != nil {
 		return err
 	}
+	held, err := s.dest.holdings(ctx, s.job, s.before.Layout)
+	if err != nil {
+		return err
+	}
 	last := s.before.filing()
 	if elsewhere {
 		s.question, err = s.newQuestion(journal, last.Identity, last.Targets)
 	} else {
-		s.question, err = s.chooseQuestion(journal, &s.before)
+		s.question, err = s.chooseQuestion(journal, &s.before, held)
 	}
 	if err != nil {
 		return err
@@ -268,14 +271,10 @@ func (s *session) resume(ctx context.Context, elsewhere bool) error {
 	if !s.hasSettings(s.before.Settings) {
 		return invalidf("a retry cannot change what shapes the answers").Hint("run the job with the new settings and `redo`")
 	}
-	if err := s.dest.check(ctx, s.job, s.before.Layout); err != nil {
+	if err := s.dest.check(ctx, s.job, s.before.Layout, s.sinkOptions()); err != nil {
 		return err
 	}
-	var held *sink.Holdings
-	if held, err = s.dest.sink.Holdings(ctx, s.job, s.before.Layout); err != nil {
-		return s.dest.unusable(err)
-	}
-	if held != nil && held.IsAhead {
+	if held.IsAhead {
 		return invalidf("%v was last written from another journal, and may have newer rows than this one", s.dest).
 			Hint("run the job first")
 	}

@@ -67,10 +67,10 @@ func Run(ctx context.Context, spec Spec, opts Options) (summary *Summary, err er
 
 // prepare loads the input and readies the destination. It sends nothing.
 func (s *session) prepare(ctx context.Context, journal *engine.Journal) error {
-	if err := s.enter(journal); err != nil {
+	if err := s.enter(ctx, journal); err != nil {
 		return err
 	}
-	if err := s.dest.check(ctx, s.job, s.before.Layout); err != nil {
+	if err := s.dest.check(ctx, s.job, s.before.Layout, s.sinkOptions()); err != nil {
 		return err
 	}
 	if err := s.load(ctx, false); err != nil {

@@ -84,7 +84,7 @@ func (s *session) openAttachments(folders []string) (err error) {
 }
 
 // enter finds or adds the result set of the destination, and settles what is asked.
-func (s *session) enter(journal *engine.Journal) (err error) {
+func (s *session) enter(ctx context.Context, journal *engine.Journal) (err error) {
 	if s.job, err = s.dest.findJob(journal); err != nil {
 		return err
 	}
@@ -100,15 +100,29 @@ func (s *session) enter(journal *engine.Journal) (err error) {
 	if _, s.before, err = describe(s.job); err != nil {
 		return err
 	}
-	s.question, err = s.chooseQuestion(journal, &s.before)
+	var held sink.Holdings
+	if s.spec.Key != "" {
+		if held, err = s.dest.holdings(ctx, s.job, s.before.Layout); err != nil {
+			return err
+		}
+	}
+	s.question, err = s.chooseQuestion(journal, &s.before, held)
 	return err
 }
 
 func (s *session) openSink(ctx context.Context) error {
-	return s.dest.open(ctx, s.job, s.description.Layout, sink.Options{
-		Unguarded: s.spec.NoFormulaGuard, IsOwn: true, Redo: s.spec.Redo,
-		FormerSettings: s.formerSettings, Logger: s.Logger,
-	})
+	return s.dest.open(ctx, s.job, s.description.Layout, s.sinkOptions())
+}
+
+func (s *session) sinkOptions() sink.Options {
+	opts := sink.Options{
+		Unguarded: s.spec.NoFormulaGuard, IsOwn: true, Redo: s.spec.Redo, Logger: s.Logger,
+		Key: s.spec.Key, Settings: append([]string{s.filing.Settings}, s.formerSettings...),
+	}
+	if s.spec.Key != "" {
+		opts.Memo = s.memo()
+	}
+	return opts
 }
 
 func (s *session) close() {

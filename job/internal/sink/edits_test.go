@@ -133,7 +133,7 @@ func TestWhatUsersWroteIsKept(t *testing.T) {
 			r.run("1 a", "2 b", "3 c", "4 bad")
 			r.release()
 			r.exec(annotate)
-			must(r.t, r.table.Check(r.t.Context(), r.job, r.layout))
+			must(r.t, r.table.Check(r.t.Context(), r.job, r.layout, r.opts))
 			r.run("0 z", "2 b", "1 a")
 			r.want("id, substr(output, 1, 4), note", `0 {"f" -, 2 mine -, 1 {"f" check`)
 		},

@@ -14,6 +14,7 @@ var (
 	errForeign       = errors.New("it exists, and this job did not write it or it was changed since")
 	errOrphans       = errors.New("edited rows have left the input")
 	errOtherKey      = errors.New("the table has another key")
+	errRepeatedKey   = errors.New("the key does not tell the table's rows apart")
 	errOtherSettings = errors.New("the table answers other requests")
 	errColumn        = errors.New("a column is in the way")
 	errUntraceable   = errors.New("the table's history is not known")
@@ -25,6 +26,7 @@ var remedies = map[error]string{
 	errOrphans: "put those rows back, or name the column that identifies a row with `key`, " +
 		"or write to another `table`; the answers in the journal are not bought again",
 	errOtherKey:      "give that `key` again, or write to another `table`",
+	errRepeatedKey:   "write to another `table`; the answers in the journal are not bought again",
 	errOtherSettings: "add `redo` to ask this input's rows with the new settings, or write to another `table`",
 	errColumn:        "rename that column or change its type, or write to another `table`",
 	errUntraceable:   "write to another `table`; the answers in the journal are not bought again",

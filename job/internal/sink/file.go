@@ -29,7 +29,7 @@ type Stream struct {
 func (*Stream) Claim(context.Context) error { return nil }
 
 // Check accepts any job.
-func (*Stream) Check(context.Context, *engine.Job, Layout) error { return nil }
+func (*Stream) Check(context.Context, *engine.Job, Layout, Options) error { return nil }
 
 // Holdings returns nil.
 func (*Stream) Holdings(context.Context, *engine.Job, Layout) (*Holdings, error) { return nil, nil }
@@ -60,7 +60,7 @@ type File struct {
 }
 
 // Check implements [Sink].
-func (f *File) Check(_ context.Context, job *engine.Job, _ Layout) error {
+func (f *File) Check(_ context.Context, job *engine.Job, _ Layout, _ Options) error {
 	_, err := f.stamp(job)
 	return err
 }

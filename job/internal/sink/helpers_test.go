@@ -148,6 +148,10 @@ func (r *rig) Do(_ context.Context, c *engine.Call) ([]engine.Outcome, error) {
 }
 
 func (r *rig) mirror() (Report, error) {
+	r.opts.Key, r.opts.Settings = r.layout.Key, []string{r.settings}
+	if err := r.table.Check(r.t.Context(), r.job, r.layout, r.opts); err != nil {
+		return Report{}, err
+	}
 	if err := r.table.Open(r.t.Context(), r.job, r.layout, r.opts); err != nil {
 		return Report{}, err
 	}

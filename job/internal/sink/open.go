@@ -44,6 +44,7 @@ func (m *mirror) sign(status engine.Status) {
 	m.stamp.Version, m.stamp.Job, m.stamp.Loaded = stampVersion, status.ID, status.Loaded
 	m.stamp.Input, m.stamp.Selected = m.layout.Input, len(m.selection.States) > 0
 	m.stamp.Key, m.stamp.Settings = m.layout.Key, status.Settings
+	m.stamp.Memo = m.options.Memo
 }
 
 // wanted returns the columns that the table should have.
@@ -100,9 +101,6 @@ func (m *mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status e
 	if err != nil {
 		return err
 	}
-	if err := m.checkOwner(status); err != nil {
-		return err
-	}
 	if err := m.table.dialect.lock(ctx, tx); err != nil {
 		return err
 	}
@@ -156,13 +154,13 @@ func (m *mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status e
 func (m *mirror) checkOwner(status engine.Status) error {
 	key, opts := m.stamp.Key, &m.options
 	ofJournal := m.stamp.Job == status.ID || opts.IsOwn && strings.HasPrefix(m.stamp.Job, status.JournalID)
-	sameSettings := m.stamp.Settings == status.Settings || slices.Contains(opts.FormerSettings, m.stamp.Settings)
+	sameSettings := slices.Contains(opts.Settings, m.stamp.Settings)
 	switch {
 	case key == "" && ofJournal:
 		return nil
 	case key == "":
 		return foreignTable()
-	case table.Match([]string{key}, m.layout.Key) < 0:
+	case table.Match([]string{key}, opts.Key) < 0:
 		return conflict(errOtherKey, "its rows have accumulated under the key %.60q", key)
 	case m.stamp.isAhead(status) && !opts.IsOwn:
 		return conflict(errUntraceable, "it was last written from another journal, and may have newer rows than this one")
@@ -170,6 +168,24 @@ func (m *mirror) checkOwner(status engine.Status) error {
 		return conflict(errOtherSettings, "its answers were bought with another prompt, model or setting")
 	}
 	return nil
+}
+
+// checkNewKey refuses a key that the rows of a table which had none do not differ in.
+func (m *mirror) checkNewKey(ctx context.Context, tx *sql.Tx, found catalog) error {
+	var names []string
+	for _, c := range found.columns {
+		names = append(names, c.name)
+	}
+	i := table.Match(names, m.options.Key)
+	if m.options.Key == "" || m.stamp.Key != "" || i < 0 {
+		return nil
+	}
+	query := fmt.Sprintf("SELECT count(%s) - count(DISTINCT %[1]s) FROM %s", quoteName(names[i]), m.table.name)
+	var repeats int
+	if err := tx.QueryRowContext(ctx, query).Scan(&repeats); err != nil || repeats == 0 {
+		return err
+	}
+	return conflict(errRepeatedKey, "some of its rows have the same %.60q, so that cannot be their key", names[i])
 }
 
 // bindKey finds the key's column and makes it unique.

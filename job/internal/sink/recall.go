@@ -42,7 +42,7 @@ func (t *Table) Holdings(ctx context.Context, job *engine.Job, layout Layout) (*
 		return nil, err
 	}
 	s.bindSlots(found)
-	h := &Holdings{IsAhead: s.stamp.isAhead(status)}
+	h := &Holdings{IsAhead: s.stamp.isAhead(status), Memo: s.stamp.Memo}
 	if t.inJournal {
 		return h, nil
 	}

@@ -4,6 +4,7 @@ package sink
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"time"
 
@@ -14,9 +15,9 @@ import (
 type Sink interface {
 	// Claim keeps other runs away until Close.
 	Claim(context.Context) error
-	// Check comes before the job loads new rows, while its results have this layout. It refuses a place that the job
-	// did not write, and brings one of an older format up to date.
-	Check(context.Context, *engine.Job, Layout) error
+	// Check comes before the job loads new rows, while its results have this layout. It refuses a place that is not the
+	// job's, so that the journal stays as it is too, and brings one of an older format up to date.
+	Check(context.Context, *engine.Job, Layout, Options) error
 	// Holdings returns what the place holds for a job with a key and this layout, or nil. It changes nothing.
 	Holdings(context.Context, *engine.Job, Layout) (*Holdings, error)
 	// Open readies the place for the job's present rows.
@@ -35,8 +36,12 @@ type Options struct {
 	// IsOwn is set if this is the job's own destination, and not a copy. The job then goes on with a keyed table that
 	// is ahead of its journal. Redo allows that even if the table's answers were bought with other settings.
 	IsOwn, Redo bool
-	// FormerSettings are what earlier formats called the job's settings.
-	FormerSettings []string
+	// Key is the column that will identify the job's rows, if any. Settings are those that it will have, and what
+	// earlier formats called them.
+	Key      string
+	Settings []string
+	// Memo is what a keyed table is to keep for a run that has no journal.
+	Memo json.RawMessage
 	// Logger is told when a database goes down and comes back. It may be nil.
 	Logger *slog.Logger
 }
@@ -45,6 +50,8 @@ type Options struct {
 type Holdings struct {
 	// IsAhead is set if the table was last written from another journal, or from a later state of this one.
 	IsAhead bool
+	// Memo is that of the [Options] that it was last written with.
+	Memo json.RawMessage
 	// Recall returns the answers that it has to some requests.
 	Recall func([]engine.Key) (map[engine.Key]engine.Answer, error)
 	// Format2Keys returns the requests of those rows that were last written in that format, by their keys.

@@ -28,6 +28,8 @@ type stamp struct {
 	// Key is that of the [Layout], and Settings those of the job's last load.
 	Key      string `json:"key,omitzero"`
 	Settings string `json:"settings,omitzero"`
+	// Memo is that of the [Options].
+	Memo json.RawMessage `json:"memo,omitzero"`
 	// Position is the name of what holds a row's position.
 	Position string `json:"position"`
 	// Input has the input's columns, from which the rows' identities were made.

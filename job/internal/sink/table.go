@@ -107,17 +107,40 @@ func (t *Table) Claim(ctx context.Context) (err error) {
 }
 
 // Check implements [Sink].
-func (t *Table) Check(ctx context.Context, job *engine.Job, layout Layout) error {
+func (t *Table) Check(ctx context.Context, job *engine.Job, layout Layout, opts Options) error {
 	if t.isMissing() {
 		return nil
 	}
-	if err := t.upgrade(ctx, job, layout); err != nil || t.inJournal {
+	status, err := job.Status()
+	if err != nil {
 		return err
 	}
-	return t.transact(ctx, func(tx *sql.Tx) error { return t.indexRequests(ctx, tx) })
+	m := newMirror(t, job, layout, opts)
+	return t.transact(ctx, func(tx *sql.Tx) error {
+		found, err := t.dialect.inspect(ctx, tx)
+		if err != nil || !found.exists {
+			return err
+		}
+		if m.stamp, err = parseStamp(found.stamp); err != nil {
+			return err
+		}
+		if err := m.checkOwner(status); err != nil {
+			return err
+		}
+		if err := m.checkNewKey(ctx, tx, found); err != nil {
+			return err
+		}
+		if err := m.upgrade(ctx, tx, found, status); err != nil {
+			return err
+		}
+		if m.stamp.Key == "" || !found.hasCompanion || t.inJournal {
+			return nil
+		}
+		return t.indexRequests(ctx, tx)
+	})
 }
 
-// Open creates the table, or checks that it is this job's and readies it for the job's present rows and columns. It
+// Open creates the table, or readies one that [Table.Check] has accepted for the job's present rows and columns. It
 // never drops the table, so views and grants stay. A table that is refused is as it was.
 func (t *Table) Open(ctx context.Context, job *engine.Job, layout Layout, opts Options) error {
 	status, err := job.Status()
@@ -188,11 +211,6 @@ func (t *Table) addAnswerColumns(ctx context.Context, tx *sql.Tx) error {
 // indexRequests makes a look at a keyed table cost no more than the rows that it finds. A table's first run has nothing
 // to look up, and goes without, since an index on hashes slows the writing of many rows.
 func (t *Table) indexRequests(ctx context.Context, tx *sql.Tx) error {
-	found, err := t.dialect.inspect(ctx, tx)
-	stamp, _ := parseStamp(found.stamp) // Opening a table that is not ours reports that.
-	if err != nil || stamp.Key == "" || !found.hasCompanion {
-		return err
-	}
 	if err := t.dialect.indexCompanion(ctx, tx, "request", "(request)"); err != nil {
 		return err
 	}

@@ -13,33 +13,19 @@ import (
 
 // upgrade brings a table of an older format up to date. A user's changes to one of format 1 show only against the
 // rows that it was written from, so the job must still have those, in this layout.
-func (t *Table) upgrade(ctx context.Context, job *engine.Job, layout Layout) error {
-	status, err := job.Status()
+func (m *mirror) upgrade(ctx context.Context, tx *sql.Tx, found catalog, status engine.Status) (err error) {
+	switch {
+	case m.stamp.Version == 1 && m.stamp.Job == status.ID:
+		err = m.adopt(ctx, tx, found, status)
+	case m.stamp.Version == 2 && found.hasCompanion:
+		m.stamp.Version, err = stampVersion, m.table.addAnswerColumns(ctx, tx)
+	default:
+		return nil
+	}
 	if err != nil {
 		return err
 	}
-	m := newMirror(t, job, layout, Options{})
-	return t.transact(ctx, func(tx *sql.Tx) error {
-		found, err := t.dialect.inspect(ctx, tx)
-		if err != nil || !found.exists {
-			return err
-		}
-		m.stamp, err = parseStamp(found.stamp)
-		switch {
-		case err != nil:
-			return err
-		case m.stamp.Version == 1 && m.stamp.Job == status.ID:
-			err = m.adopt(ctx, tx, found, status)
-		case m.stamp.Version == 2 && found.hasCompanion:
-			m.stamp.Version, err = stampVersion, t.addAnswerColumns(ctx, tx)
-		default:
-			return nil // Opening the table will judge it.
-		}
-		if err != nil {
-			return err
-		}
-		return t.dialect.setStamp(ctx, tx, m.stamp.String())
-	})
+	return m.table.dialect.setStamp(ctx, tx, m.stamp.String())
 }
 
 // adopt makes the companion of a table of format 1, by comparing it with the job's results.
