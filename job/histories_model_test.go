@@ -32,8 +32,6 @@ type model struct {
 	// again has the requests that may be bought again at any time: a retry of them was interrupted, or their answers
 	// may be spot checked.
 	again map[request]bool
-	// journalsLostAt is the number of sales when the journals were last lost.
-	journalsLostAt int
 }
 
 func newModel() model {
@@ -43,6 +41,7 @@ func newModel() model {
 // A ledger is what a journal should hold.
 type ledger struct {
 	answers map[need]bool
+	bought  map[*sale]bool
 	// These sum up the provider's bills. The journal knows them exactly unless it has lost calls.
 	cost          float64
 	input, output int
@@ -91,12 +90,16 @@ func (m *model) destination(p place) *destination {
 	return m.destinations[p]
 }
 
-func (h *history) forgetJournals() {
-	clear(h.journals)
-	h.journalsLostAt = len(h.seller.sold())
-	for _, d := range h.destinations {
-		d.rows, d.journal, d.promised = nil, nil, nil
+// forget expects nothing more of a journal.
+func (m *model) forget(path string) {
+	name := strings.TrimSuffix(path, ".sluice") // That of a file of results goes by the file's name.
+	for _, d := range m.destinations {
+		if d.journal == nil || d.journal == m.journals[path] || d.journal == m.journals[name] {
+			d.rows, d.journal, d.promised = nil, nil, nil
+		}
 	}
+	delete(m.journals, path)
+	delete(m.journals, name)
 }
 
 func (m *model) batchesOut() *command {
@@ -208,12 +211,13 @@ func (d *destination) load(a *attempt, input []inputRow) {
 func (h *history) checkRun(a *attempt) {
 	d, name := h.destination(a.place), filepath.Clean(a.summary.Name)
 	if h.journals[name] == nil {
-		h.journals[name] = &ledger{answers: map[need]bool{}}
+		h.journals[name] = &ledger{answers: map[need]bool{}, bought: map[*sale]bool{}}
 	}
 	journal := h.journals[name]
 	if d.journal != nil && d.journal != journal {
 		h.broken("a destination keeps its journal", "it now has %s", name)
 	}
+	a.hadBatches = journal.batches != nil
 	h.checkConsent(a, d)
 	free := h.freeAnswers(a, d, journal)
 	d.journal, d.last, d.loaded, d.promised = journal, &a.command, &a.question, nil
@@ -267,6 +271,9 @@ func (h *history) freeAnswers(a *attempt, d *destination, journal *ledger) map[n
 			free[kept.need] = true
 		}
 	}
+	if a.keyed && !a.isRetry {
+		d.addOwnAnswers(free, a.expand(h.rows))
+	}
 	if h.last == nil || d.last != nil || a.place.isFile() || !h.last.asksTheSameAs(a.question) {
 		return free
 	}
@@ -278,6 +285,18 @@ func (h *history) freeAnswers(a *attempt, d *destination, journal *ledger) map[n
 		}
 	}
 	return free
+}
+
+// addOwnAnswers adds the answers that rows have to themselves. They keep those when `keep-duplicates` changes.
+func (d *destination) addOwnAnswers(free map[need]bool, input []*expectedRow) {
+	for _, old := range d.rows {
+		asks := func(row *expectedRow) bool { return row.text == old.text }
+		i := slices.IndexFunc(input, asks)
+		isFirst := i >= 0 && input[i].id == old.id && d.rows[slices.IndexFunc(d.rows, asks)] == old
+		if isFirst && old.sale != nil && old.sale.request == input[i].needs[0].request {
+			free[input[i].needs[0]] = true
+		}
+	}
 }
 
 // checkEnding checks that a run has ended early only for a reason.
@@ -330,11 +349,10 @@ func (h *history) checkPurchases(a *attempt, d *destination, free map[need]bool)
 			h.again[n.request] = h.again[n.request] || isAskedAgain && a.err != nil
 		}
 	}
-	hadBatches := d.journal.batches != nil
 	for _, s := range sales[a.firstSale:] {
 		unmet[s.request]--
+		d.journal.bought[s] = true
 		switch {
-		case hadBatches && h.databases != nil: // In real time, an earlier run's batch may be answered only now.
 		case !slices.Contains(strings.Fields(a.models), s.model), needs[s.request] == nil && !h.again[s.request]:
 			h.broken("only the job's rows are asked", "%+v", *s)
 		case unmet[s.request] < 0 && !h.again[s.request]:
@@ -520,12 +538,14 @@ func isLeft(a *attempt, row *expectedRow) bool {
 		return row.status == "failed"
 	case row.sale == nil:
 		return a.cause == job.EveryRow && row.status != "answered"
+	case row.sale.batch && a.hadBatches: // It may have had no answer when the retry began.
+		return false
 	case a.cause == job.CausePacked:
 		return row.sale.pack > 1
 	case a.cause == job.CauseOutdated:
 		return row.sale.request != a.about(row.text)
 	}
-	return row.sale.number < a.firstSale && !row.sale.batch // A batch may have been out when the retry began.
+	return row.sale.number < a.firstSale
 }
 
 func (h *history) checkNothingToRetry(a *attempt) {
@@ -558,6 +578,16 @@ func (h *history) checkSummary(a *attempt, d *destination) {
 	if !slices.Equal(got, want) || s.Outdated < outdated || s.Outdated > outdated+unsure {
 		h.broken(promise, "the results have %v, of which %d are outdated", states, outdated)
 	}
+	needs, duplicates, isSure := map[need]bool{}, 0, true
+	for _, row := range d.rows {
+		if row.text != "" && needs[row.needs[0]] {
+			duplicates++
+		}
+		needs[row.needs[0]], isSure = true, isSure && len(row.needs) == 1
+	}
+	if isSure && s.Duplicates != duplicates {
+		h.broken(promise, "the results have %d duplicates", duplicates)
+	}
 	waiting, marked := -states["pending"], 0
 	for _, row := range d.seen {
 		if sale := h.seller.saleIn(row["output"]); row["status"] == "pending" {
@@ -584,12 +614,12 @@ func (h *history) checkDetails(a *attempt, d *destination, results []cells) {
 	cost, input, output := overhead.Cost, float64(overhead.Usage.Input), float64(overhead.Usage.Output)
 	for i, row := range d.rows {
 		switch {
-		case row.sale == nil && row.status == "answered" && h.journalsLostAt > 0:
+		case row.sale == nil && row.status == "answered" && a.keyed:
 			return // There is no telling which journal paid for it.
 		case row.sale == nil:
 		case results[i].number("pack") != float64(row.sale.pack):
 			h.broken("details are true", "%v has %+v", results[i], *row.sale)
-		case row.sale.number < h.journalsLostAt:
+		case !d.journal.bought[row.sale]:
 			continue
 		}
 		cost += results[i].number("cost")
@@ -643,8 +673,11 @@ func (h *history) mayRefuse(a *attempt, d *destination) bool {
 	if a.redo {
 		return false
 	}
+	if d.journal == nil {
+		return !d.last.asksTheSameAs(a.question)
+	}
 	if !d.loaded.asksTheSameAs(a.question) {
-		goesBack := d.journal != nil && slices.ContainsFunc(rows, func(row *expectedRow) bool {
+		goesBack := slices.ContainsFunc(rows, func(row *expectedRow) bool {
 			return d.journal.answers[row.needs[0]]
 		})
 		return !goesBack

@@ -90,6 +90,8 @@ type history struct {
 	inParts                    bool
 	databases                  []string
 	places                     []place
+	// habits are what the user does between runs.
+	habits []func()
 
 	// next is what the user would run now, on these rows.
 	next   command
@@ -143,7 +145,7 @@ func newHistory(t *testing.T, seed int, databases []string) *history {
 	}
 	h.seller = newSeller(c)
 	h.soloModel, h.inParts = oneOf(h, "ant", "bee"), h.oneIn(5)
-	if h.oneIn(2) {
+	if !h.oneIn(3) {
 		h.journal = h.path("job.sluice")
 	}
 	if h.oneIn(5) {
@@ -156,10 +158,14 @@ func newHistory(t *testing.T, seed int, databases []string) *history {
 	h.places = append(h.places, place{out: h.path(oneOf(h, "out.jsonl", "out.csv"))})
 	h.next = command{
 		question: question{prompt: "First: {{text}}", models: h.soloModel},
-		place:    oneOf(h, h.places...), keyed: h.oneIn(2),
+		place:    oneOf(h, h.places...), keyed: !h.oneIn(3),
 	}
-	for range h.IntN(4) {
-		h.changeSetting()
+	// A user who does a few things often comes to rarer states than one who does everything now and then.
+	h.habits = []func(){h.changeInput}
+	for range 3 {
+		oneOf(h, h.changesOfCommand()...)()
+		h.habits = append(h.habits, oneOf(h, h.changesOfCommand()...),
+			oneOf(h, h.changeInput, h.changePlace, h.workInTable, h.loseJournal, h.runElsewhere))
 	}
 	h.addRows(3 + h.IntN(10))
 	return h
@@ -192,53 +198,30 @@ func (h *history) live() {
 			h.retry(oneOf(h, "", job.CausePacked, job.CauseOutdated, job.EveryRow))
 			continue
 		}
-		for range h.IntN(4) {
-			oneOf(h, h.changeSetting, h.changeSetting, h.changeQuestion, h.changeInput, h.changeInput,
-				h.changePlace, h.workInTable, h.loseJournal)()
+		for range h.IntN(5) {
+			oneOf(h, h.habits...)()
 		}
 		h.runAndFollowHints()
 	}
 }
 
-func (h *history) changeQuestion() {
-	q := &h.next.question
-	switch h.IntN(6) {
-	case 0, 1:
-		q.prompt, q.messages = oneOf(h, "First: {{text}}", "Second: {{text}}"), false
-	case 2:
-		q.prompt, q.messages = oneOf(h, "", "Third: {{text}}"), true
-	case 3:
-		q.fields = oneOf(h, "", openFields, closedFields)
-	case 4:
-		q.models = oneOf(h, h.soloModel, otherModel)
-	case 5:
-		if len(h.asked) > 0 {
-			*q = oneOf(h, h.asked...)
-		}
-	}
-}
-
-func (h *history) changeSetting() {
+// changesOfCommand lists the ways in which a user changes the next command.
+func (h *history) changesOfCommand() []func() {
 	c := &h.next
-	switch h.IntN(12) {
-	case 0:
-		c.keyed = !c.keyed
-	case 1:
-		c.keepDuplicates = !c.keepDuplicates
-	case 2, 3:
-		c.details = !c.details
-	case 4:
-		c.batchAPI = !c.batchAPI && (h.databases == nil || h.oneIn(4)) // The first poll takes a second.
-	case 5, 6:
-		c.pack = oneOf(h, 0, 3, 5)
-	case 7:
-		c.repeat = oneOf(h, 0, 2, 3)
-	case 8:
-		c.chunk = !c.chunk
-	case 9, 10:
-		c.models = oneOf(h, h.soloModel, bothModels)
-	case 11:
-		c.fields = oneOf(h, "", openFields, closedFields)
+	return []func(){
+		func() { c.prompt, c.messages = oneOf(h, "First: {{text}}", "Second: {{text}}"), false },
+		func() { c.prompt, c.messages = oneOf(h, "", "Third: {{text}}"), true },
+		func() { c.fields = oneOf(h, "", openFields, closedFields) },
+		func() { c.models = oneOf(h, h.soloModel, otherModel) },
+		func() { c.models = oneOf(h, h.soloModel, bothModels) },
+		func() { c.question = oneOf(h, append([]question{c.question}, h.asked...)...) },
+		func() { c.keyed = !c.keyed },
+		func() { c.keepDuplicates = !c.keepDuplicates },
+		func() { c.details = !c.details },
+		func() { c.batchAPI = !c.batchAPI && (h.databases == nil || h.oneIn(4)) }, // The first poll takes a second.
+		func() { c.pack = oneOf(h, 0, 3, 5) },
+		func() { c.repeat = oneOf(h, 0, 2, 3) },
+		func() { c.chunk = !c.chunk },
 	}
 }
 
@@ -309,13 +292,32 @@ func (h *history) loseJournal() {
 		return
 	}
 	h.note("lose the journal")
-	paths, err := filepath.Glob(h.path("*.sluice*"))
+	h.removeJournals("*.sluice")
+}
+
+func (h *history) removeJournals(pattern string) {
+	paths, err := filepath.Glob(h.path(pattern + "*"))
 	must(h.T, err)
 	for _, path := range paths {
+		h.forget(path)
 		must(h.T, os.Remove(path))
 	}
 	h.last = nil
-	h.forgetJournals()
+}
+
+// runElsewhere lets another container do one night of a keyed table, which leaves the user's journal behind.
+func (h *history) runElsewhere() {
+	own, next, d := h.journal, h.next, h.destination(h.next.place)
+	if own == "" || next.place.isFile() || d.last == nil || !d.last.keyed || h.batchesOut() != nil {
+		return
+	}
+	h.note("in another container:")
+	h.journal, h.last, h.next.keyed = h.path("elsewhere.sluice"), nil, true
+	d.rows, d.journal, d.promised = nil, nil, nil
+	h.runAndFollowHints()
+	h.removeJournals("elsewhere.sluice")
+	h.journal, h.next = own, next
+	h.note("back in the first container:")
 }
 
 // valid returns the command without the settings that others rule out.
@@ -415,6 +417,8 @@ type attempt struct {
 	mishap  mishap
 	summary *job.Summary
 	err     error
+	// hadBatches is set if an earlier attempt may have left some out.
+	hadBatches bool
 	// firstSale and firstBill are the indexes of its first.
 	firstSale, firstBill int
 }
@@ -441,7 +445,8 @@ func (h *history) perform(a *attempt, start starter) {
 	ctx, cancel := context.WithCancel(h.Context())
 	defer cancel()
 	planned, at := noMishap, 1+h.Int64N(6)
-	if h.oneIn(3) {
+	// After a mishap, a run may look for a batch for ten minutes.
+	if h.oneIn(3) && (h.databases == nil || !a.batchAPI) {
 		planned = oneOf(h, drained, drained, dropped, killed, killed, rivalled)
 	}
 	opts, drain := h.options(a.command), make(chan struct{})
