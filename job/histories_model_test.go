@@ -534,12 +534,12 @@ func isLeft(a *attempt, row *expectedRow) bool {
 	switch {
 	case !a.isRetry:
 		return row.status == "pending"
+	case a.hadBatches && (row.sale == nil || row.sale.batch): // It may have been in one when the retry began.
+		return false
 	case a.cause == "":
 		return row.status == "failed"
 	case row.sale == nil:
 		return a.cause == job.EveryRow && row.status != "answered"
-	case row.sale.batch && a.hadBatches: // It may have had no answer when the retry began.
-		return false
 	case a.cause == job.CausePacked:
 		return row.sale.pack > 1
 	case a.cause == job.CauseOutdated:

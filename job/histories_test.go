@@ -484,7 +484,9 @@ func (h *history) perform(a *attempt, start starter) {
 		h.note("    %+v, %d sales, error %v", a.summary.Job.Counts, len(h.seller.sold())-a.firstSale, a.err)
 	}
 	if a.err != nil && h.databases == nil {
-		time.Sleep(2 * batchTime) // What is still at the provider is billed now.
+		// The provider finishes what it still has, and does so when it is next looked at.
+		time.Sleep(2 * batchTime)
+		h.seller.BatchStats()
 	}
 }
 

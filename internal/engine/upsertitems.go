@@ -95,7 +95,8 @@ func (u *upsert) itemsByKey(keys []Key) (map[Key]itemRecord, error) {
 
 // adopt files under a row's key the item that it had under another, and returns the ID, or 0 if there is none.
 func (u *upsert) adopt(row *Row, key Key, old keptRow, known map[Key]itemRecord) (int64, error) {
-	if u.KeepDuplicates && old.item != 0 && old.key.isRepetitionOf(row.Key) {
+	// Either it is to have its own answer from now on, or it has had its own so far.
+	if old.item != 0 && (u.KeepDuplicates && old.key.isRepetitionOf(row.Key) || old.key == row.Key.forRow(row.ID)) {
 		return u.copyOwnAnswer(old, key)
 	}
 	for _, former := range row.Formers {
@@ -107,8 +108,8 @@ func (u *upsert) adopt(row *Row, key Key, old keptRow, known map[Key]itemRecord)
 	return 0, nil
 }
 
-// copyOwnAnswer lets a row keep an answer that it does not share, when it is to have its own. The original stays
-// for a job that shares answers again.
+// copyOwnAnswer lets a row keep its answer when [Input.KeepDuplicates] changes, unless an earlier row shares it. The
+// original stays for other jobs.
 func (u *upsert) copyOwnAnswer(old keptRow, key Key) (int64, error) {
 	const columns = `revision, state, attempts, round, due, cause, raw, text, details, call, slot, hint, marked`
 	result, err := u.tx.Exec(u.job.sql(`INSERT INTO sluice_items (id, key, `+columns+`)
