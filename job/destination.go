@@ -197,10 +197,7 @@ func (d *destination) holdings(ctx context.Context, job *engine.Job, layout sink
 		return sink.Holdings{}, err
 	}
 	held, err := d.sink.Holdings(ctx, job, layout)
-	if held == nil {
-		return sink.Holdings{}, d.unusable(err)
-	}
-	return *held, nil
+	return held, d.unusable(err)
 }
 
 // open readies the destination for a job's present rows.

@@ -24,10 +24,6 @@ import (
 // load brings the job's rows up to date: with all of the input, or with none. A dry run goes ahead although answers
 // are outdated, and says so.
 func (s *session) load(ctx context.Context, dryRun bool) error {
-	if key := s.before.Key; key != "" && table.Match([]string{key}, s.spec.Key) < 0 {
-		return invalidf("the results have accumulated under `key` %.60q", key).
-			Hint("give that key again, or give this job another `out` or `table`")
-	}
 	// A request that no target takes must be found out before the journal is changed.
 	if err := s.buyConfig(s.spec.Pack).Validate(); err != nil {
 		return err

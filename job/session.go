@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/data/table"
 	"github.com/sluice/sluice/job/internal/sink"
 	"github.com/sluice/sluice/job/internal/task"
 	"github.com/sluice/sluice/job/internal/task/attach"
@@ -99,6 +100,10 @@ func (s *session) enter(ctx context.Context, journal *engine.Journal) (err error
 	}
 	if _, s.before, err = describe(s.job); err != nil {
 		return err
+	}
+	if key := s.before.Key; key != "" && table.Match([]string{key}, s.spec.Key) < 0 {
+		return invalidf("the results have accumulated under `key` %.60q", key).
+			Hint("give that key again, or give this job another `out` or `table`")
 	}
 	var held sink.Holdings
 	if s.spec.Key != "" {

@@ -31,8 +31,10 @@ func (*Stream) Claim(context.Context) error { return nil }
 // Check accepts any job.
 func (*Stream) Check(context.Context, *engine.Job, Layout, Options) error { return nil }
 
-// Holdings returns nil.
-func (*Stream) Holdings(context.Context, *engine.Job, Layout) (*Holdings, error) { return nil, nil }
+// Holdings returns none.
+func (*Stream) Holdings(context.Context, *engine.Job, Layout) (Holdings, error) {
+	return Holdings{}, nil
+}
 
 // Open implements [Sink].
 func (s *Stream) Open(_ context.Context, job *engine.Job, layout Layout, opts Options) (err error) {

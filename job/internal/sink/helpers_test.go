@@ -121,9 +121,7 @@ func (r *rig) load(rows ...string) {
 		in.Keyed = &engine.Keying{Reread: rowOf}
 		held, err := r.table.Holdings(r.t.Context(), r.job, r.layout)
 		must(r.t, err)
-		if held != nil {
-			in.Keyed.Recall, in.Keyed.Reset = held.Recall, held.IsAhead
-		}
+		in.Keyed.Recall, in.Keyed.Reset = held.Recall, held.IsAhead
 	}
 	must(r.t, r.job.Load(in))
 }

@@ -23,13 +23,13 @@ func encodeAnswer(a engine.Answer, layout Layout) string {
 }
 
 // Holdings implements [Sink].
-func (t *Table) Holdings(ctx context.Context, job *engine.Job, layout Layout) (*Holdings, error) {
+func (t *Table) Holdings(ctx context.Context, job *engine.Job, layout Layout) (Holdings, error) {
 	if t.isMissing() {
-		return nil, nil
+		return Holdings{}, nil
 	}
 	status, err := job.Status()
 	if err != nil {
-		return nil, err
+		return Holdings{}, err
 	}
 	var found catalog
 	err = t.transact(ctx, func(tx *sql.Tx) error {
@@ -39,10 +39,10 @@ func (t *Table) Holdings(ctx context.Context, job *engine.Job, layout Layout) (*
 	s := &storedTable{table: t}
 	s.stamp, _ = parseStamp(found.stamp) // Opening a table that is not ours reports that.
 	if err != nil || !found.hasCompanion || s.stamp.Key == "" {
-		return nil, err
+		return Holdings{}, err
 	}
 	s.bindSlots(found)
-	h := &Holdings{IsAhead: s.stamp.isAhead(status), Memo: s.stamp.Memo}
+	h := Holdings{IsAhead: s.stamp.isAhead(status), Memo: s.stamp.Memo}
 	if t.inJournal {
 		return h, nil
 	}

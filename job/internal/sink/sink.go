@@ -18,8 +18,8 @@ type Sink interface {
 	// Check comes before the job loads new rows, while its results have this layout. It refuses a place that is not the
 	// job's, so that the journal stays as it is too, and brings one of an older format up to date.
 	Check(context.Context, *engine.Job, Layout, Options) error
-	// Holdings returns what the place holds for a job with a key and this layout, or nil. It changes nothing.
-	Holdings(context.Context, *engine.Job, Layout) (*Holdings, error)
+	// Holdings returns what the place holds for a job with a key and this layout. It changes nothing.
+	Holdings(context.Context, *engine.Job, Layout) (Holdings, error)
 	// Open readies the place for the job's present rows.
 	Open(context.Context, *engine.Job, Layout, Options) error
 	// Follow writes the results: as they change if the place allows that, and otherwise once last is closed. It then
@@ -52,7 +52,7 @@ type Holdings struct {
 	IsAhead bool
 	// Memo is that of the [Options] that it was last written with.
 	Memo json.RawMessage
-	// Recall returns the answers that it has to some requests.
+	// Recall, if set, returns the answers that it has to some requests.
 	Recall func([]engine.Key) (map[engine.Key]engine.Answer, error)
 	// Format2Keys returns the requests of those rows that were last written in that format, by their keys.
 	Format2Keys func(ids []string) (map[string]engine.Key, error)
