@@ -460,6 +460,13 @@ func (h *history) matchByKey(a *attempt, d *destination, before []cells) (result
 		delete(others, row.id)
 	}
 	for _, old := range before {
+		i := slices.IndexFunc(results, func(now cells) bool { return now["id"] == old["id"] })
+		hasSameAnswer := i >= 0 && h.seller.saleIn(old["output"]) != nil && results[i]["output"] == old["output"]
+		if hasSameAnswer && !a.place.isFile() && old["echo"] != "" && results[i]["echo"] != old["echo"] {
+			h.broken("rows of earlier nights stay", "%v has become %v", old, results[i])
+		}
+	}
+	for _, old := range before {
 		isInJournal := slices.ContainsFunc(d.rows, func(row *expectedRow) bool { return row.id == old["id"] })
 		if isInJournal || a.place.isFile() {
 			continue

@@ -102,7 +102,7 @@ func (s *session) keying(ctx context.Context) (*engine.Keying, *keyed.Columns, e
 		return nil, nil, err
 	}
 	// The demo's answers are not worth keeping.
-	k := &engine.Keying{RereadAll: s.before.simulated() && !s.description.simulated()}
+	k := &engine.Keying{IsFirst: s.before.Key == "", RereadAll: s.before.simulated() && !s.description.simulated()}
 	columns := keyed.New(s.before.Input, s.before.Types, s.spec.Key)
 	k.Recall, k.Format2Keys, k.Reset = held.Recall, held.Format2Keys, held.IsAhead
 	if k.Reset {

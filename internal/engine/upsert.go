@@ -24,6 +24,8 @@ type Keying struct {
 	Format2Keys func(ids []string) (map[string]Key, error)
 	// Reset drops the job's earlier rows, because its destination has newer ones.
 	Reset bool
+	// IsFirst is set if the job has had no key so far, in any format.
+	IsFirst bool
 	// RereadAll gives the present settings to the earlier rows that have an answer too.
 	RereadAll bool
 }
@@ -56,7 +58,7 @@ type keptRow struct {
 }
 
 func (l *load) upsertRows() error {
-	if l.isNew && !l.isKnown && l.before.Answered > 0 {
+	if l.isNew && !l.isKnown && l.before.Answered > 0 && !l.Keyed.Reset {
 		// Earlier rows keep their answers under new settings, which must not pass unnoticed.
 		e := &OutdatedError{Answers: l.before.Answered, Total: l.before.Answered, NewSettings: true}
 		if err := l.consent(e); err != nil {
@@ -198,6 +200,10 @@ func (u *upsert) settingsOf(row *rereadRow) string {
 	case row.storedKey == row.Key, slices.Contains(row.Formers, row.storedKey):
 		return u.Settings
 	case !u.isNew && (row.Unreadable || u.KeepDuplicates && row.storedKey.isRepetitionOf(row.Key)):
+		return u.Settings
+	case u.Keyed.IsFirst && u.isNew:
+		return u.before.settings
+	case u.Keyed.IsFirst:
 		return u.Settings
 	}
 	return ""

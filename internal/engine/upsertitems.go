@@ -3,6 +3,7 @@ package engine
 import (
 	"database/sql"
 	"encoding/hex"
+	"errors"
 	"slices"
 )
 
@@ -37,19 +38,24 @@ func (u *upsert) findItems(group []Row, kept map[string]keptRow) ([]itemRecord, 
 			continue
 		}
 		key := items[i].Key
-		id := known[key].ID
-		if id == 0 {
-			id, err = u.adopt(&row, key, kept[row.ID], known)
+		old := kept[row.ID]
+		keepsAnswer := known[key].State != stateAnswered && u.changesSharing(&row, old)
+		if keepsAnswer {
+			row.Formers = nil // They may be those of another row.
 		}
-		if err == nil && id == 0 {
+		item, err := u.itemFor(&row, key, known)
+		if err == nil && item.ID == 0 {
 			u.lastItem++
-			id = u.lastItem
-			err = untried.Add(id, key[:], int64(0), int64(stateUntried), int64(0), int64(0), "", "", "")
+			item.ID = u.lastItem
+			err = untried.Add(item.ID, key[:], int64(0), int64(stateUntried), int64(0), int64(0), "", "", "")
+		}
+		if err == nil && keepsAnswer {
+			err = errors.Join(untried.Flush(), u.copyAnswer(old, &item, key))
 		}
 		if err != nil {
 			return nil, err
 		}
-		items[i].ID, known[key] = id, itemRecord{ID: id}
+		items[i].ID, known[key] = item.ID, item
 	}
 	return items, untried.Flush()
 }
@@ -93,37 +99,44 @@ func (u *upsert) itemsByKey(keys []Key) (map[Key]itemRecord, error) {
 	return known, nil
 }
 
-// adopt files under a row's key the item that it had under another, and returns the ID, or 0 if there is none.
-func (u *upsert) adopt(row *Row, key Key, old keptRow, known map[Key]itemRecord) (int64, error) {
-	// Either it is to have its own answer from now on, or it has had its own so far.
-	if old.item != 0 && (u.KeepDuplicates && old.key.isRepetitionOf(row.Key) || old.key == row.Key.forRow(row.ID)) {
-		return u.copyOwnAnswer(old, key)
+// itemFor returns the item that has a row's key or an earlier one. Its ID is 0 if there is none.
+func (u *upsert) itemFor(row *Row, key Key, known map[Key]itemRecord) (itemRecord, error) {
+	if item, exists := known[key]; exists {
+		return item, nil
 	}
 	for _, former := range row.Formers {
-		if id := known[former].ID; id != 0 {
+		if item, exists := known[former]; exists {
 			delete(known, former)
-			return id, u.rekey(id, key)
+			return item, u.rekey(item.ID, key)
 		}
 	}
-	return 0, nil
+	return itemRecord{}, nil
 }
 
-// copyOwnAnswer lets a row keep its answer when [Input.KeepDuplicates] changes, unless an earlier row shares it. The
-// original stays for other jobs.
-func (u *upsert) copyOwnAnswer(old keptRow, key Key) (int64, error) {
-	const columns = `revision, state, attempts, round, due, cause, raw, text, details, call, slot, hint, marked`
-	result, err := u.tx.Exec(u.job.sql(`INSERT INTO sluice_items (id, key, `+columns+`)
-		SELECT ?1, ?2, `+columns+` FROM sluice_items WHERE id = ?3 AND state = 1
-		AND NOT EXISTS (SELECT 1 FROM {rows} WHERE item = ?3 AND position < ?4)`),
-		u.lastItem+1, key[:], old.item, old.position)
+// changesSharing reports whether a row asks what it did, and has another key only for [Input.KeepDuplicates].
+func (u *upsert) changesSharing(row *Row, old keptRow) bool {
+	if u.KeepDuplicates {
+		return old.item != 0 && old.key.isRepetitionOf(row.Key)
+	}
+	return old.key == row.Key.forRow(row.ID)
+}
+
+// copyAnswer gives an item the answer that a row has had, unless an earlier row shares that. The original stays for
+// other jobs.
+func (u *upsert) copyAnswer(old keptRow, item *itemRecord, key Key) error {
+	const columns = `state, attempts, round, due, cause, raw, text, details, call, slot, hint, marked`
+	result, err := u.tx.Exec(u.job.sql(`INSERT OR REPLACE INTO sluice_items (id, key, revision, `+columns+`)
+		SELECT ?1, ?2, ?3, `+columns+` FROM sluice_items WHERE id = ?4 AND state = 1
+		AND NOT EXISTS (SELECT 1 FROM {rows} WHERE item = ?4 AND position < ?5)`),
+		item.ID, key[:], u.after.loaded, old.item, old.position)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if copied, err := result.RowsAffected(); err != nil || copied == 0 {
-		return 0, err
+	copied, err := result.RowsAffected()
+	if copied > 0 {
+		item.State = stateAnswered
 	}
-	u.lastItem++
-	return u.lastItem, nil
+	return err
 }
 
 // recall takes the answers that the journal lacks from where else they are kept, and adds them to known.

@@ -116,15 +116,35 @@ func (s *storedTable) rearrange(ctx context.Context, tx *sql.Tx, gone []int64, m
 			return err
 		}
 	}
-	err := exec(ctx, tx, "DELETE FROM %s AS w WHERE NOT EXISTS (SELECT 1 FROM %s AS t WHERE %s = w.position)",
-		s.table.companion, s.table.name, s.position())
-	if err != nil || len(moves) == 0 {
+	if err := s.trimCompanion(ctx, tx); err != nil || len(moves) == 0 {
 		return err
 	}
 	if err := renumber(ctx, tx, s.table.name, position, moves); err != nil {
 		return err
 	}
 	return renumber(ctx, tx, s.table.companion, "position", moves)
+}
+
+// forgetDeleted reports whether a user has deleted rows, and takes those out of the companion.
+func (s *storedTable) forgetDeleted(ctx context.Context, tx *sql.Tx) (deleted bool, err error) {
+	var rows, written int
+	query := fmt.Sprintf("SELECT (SELECT count(*) FROM %s), (SELECT coalesce(max(position), 0) FROM %s)",
+		s.table.name, s.table.companion)
+	// Most tables have no gap in their positions, which saves a second count.
+	if err := tx.QueryRowContext(ctx, query).Scan(&rows, &written); err != nil || rows >= written {
+		return false, err
+	}
+	err = tx.QueryRowContext(ctx, "SELECT count(*) FROM "+s.table.companion).Scan(&written)
+	if err != nil || rows >= written {
+		return false, err
+	}
+	return true, s.trimCompanion(ctx, tx)
+}
+
+// trimCompanion removes the companion's rows that the table no longer has.
+func (s *storedTable) trimCompanion(ctx context.Context, tx *sql.Tx) error {
+	return exec(ctx, tx, "DELETE FROM %s AS w WHERE NOT EXISTS (SELECT 1 FROM %s AS t WHERE %s = w.position)",
+		s.table.companion, s.table.name, s.position())
 }
 
 // renumber goes by way of negative positions, so that no two rows ever share one.

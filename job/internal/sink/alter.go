@@ -11,7 +11,7 @@ import (
 // alter gives the table the columns of the results, and ties the slots to them.
 //
 // A column that the results no longer have is removed, unless that would lose
-// something or break a view. It then stays, and is null in what is written.
+// something or break a view. It then stays, and is null in each row that gets another answer.
 func (m *mirror) alter(ctx context.Context, tx *sql.Tx) error {
 	columns, err := m.wanted()
 	if err != nil {
@@ -26,7 +26,7 @@ func (m *mirror) alter(ctx context.Context, tx *sql.Tx) error {
 		if b.name == "" || b.index >= 0 {
 			continue
 		}
-		m.stamp.Slots[i].Role = ""
+		m.stamp.Slots[i].Role = retiredRole
 		if _, err := m.dropIfUnused(ctx, tx, i); err != nil {
 			return err
 		}

@@ -13,9 +13,11 @@ import (
 type update struct {
 	row
 	sent int64
-	// kept has the cells that a user changed, by slot, and base the hashes that they differ from.
-	kept map[int]any
-	base fingerprint
+	// kept has the cells that stay, by slot, and base the hashes of what the job last wrote. They are those that a user
+	// has edited, and what a retired column has of the row's answer.
+	kept  map[int]any
+	edits int
+	base  fingerprint
 }
 
 // write merges a group of rows into the table. It takes each cell from the
@@ -82,7 +84,9 @@ func (m *mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int6
 			return nil
 		}
 		for slot, value := range r.values {
-			if !r.edited(slot) {
+			if r.edited(slot) {
+				u.edits++
+			} else if m.stamp.Slots[slot].Role != retiredRole || !r.hasAnswerOf(&u.row) {
 				continue
 			}
 			if u.kept == nil {
@@ -101,7 +105,7 @@ func (m *mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int6
 
 // appendValues appends a row's value for each column that the job writes.
 func (m *mirror) appendValues(values []any, u *update) []any {
-	report := Report{Kept: len(u.kept)}
+	report := Report{Kept: u.edits}
 	for slot, b := range m.bindings {
 		value, kept := u.kept[slot]
 		if b.typeName == "" {

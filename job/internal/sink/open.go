@@ -140,10 +140,16 @@ func (m *mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status e
 
 	// A table that has lost rows, or changed its shape, is written from the start. A keyed one has no rows to move, so
 	// it needs only those that were loaded since.
-	follows := sameRows || m.layout.Key != "" && !m.stamp.isAhead(status) && !m.stamp.Selected
-	var rows int
-	err = tx.QueryRowContext(ctx, "SELECT count(*) FROM "+m.table.name).Scan(&rows)
-	if follows && rows >= status.Rows && slices.Equal(slots, m.stamp.Slots) && m.stamp.Key == m.layout.Key {
+	follows := sameRows
+	if m.layout.Key != "" {
+		isTakenOver := m.stamp.Key == "" || m.stamp.isAhead(status)
+		follows, m.stamp.HasOlderRows = !isTakenOver && !m.stamp.Selected, m.stamp.HasOlderRows || isTakenOver
+	}
+	if !follows || !slices.Equal(slots, m.stamp.Slots) {
+		return nil
+	}
+	lost, err := m.forgetDeleted(ctx, tx)
+	if !lost {
 		m.written = m.stamp.Revision
 	}
 	return err
@@ -164,7 +170,7 @@ func (m *mirror) checkOwner(status engine.Status) error {
 		return conflict(errOtherKey, "its rows have accumulated under the key %.60q", key)
 	case m.stamp.isAhead(status) && !opts.IsOwn:
 		return conflict(errUntraceable, "it was last written from another journal, and may have newer rows than this one")
-	case m.stamp.Job != status.ID && !sameSettings && !opts.Redo:
+	case m.stamp.isAhead(status) && !sameSettings && !opts.Redo:
 		return conflict(errOtherSettings, "its answers were bought with another prompt, model or setting")
 	}
 	return nil

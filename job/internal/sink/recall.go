@@ -133,7 +133,7 @@ func (s *storedTable) answerIn(value any, layout Layout) (answer string, ok bool
 func (m *mirror) countUnanswered(ctx context.Context) (rows int, err error) {
 	state := slices.IndexFunc(m.bindings, func(b binding) bool { return b.index == len(m.layout.Input)+statusOffset })
 	status, err := m.job.Status()
-	if err != nil || m.key == nil || state < 0 || !m.options.IsOwn || m.table.inJournal {
+	if err != nil || m.key == nil || state < 0 || !m.options.IsOwn || m.table.inJournal && !m.stamp.HasOlderRows {
 		return 0, err
 	}
 	query := fmt.Sprintf(`SELECT (SELECT count(*) FROM %s AS w JOIN %s AS t ON %s = w.position

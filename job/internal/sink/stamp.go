@@ -28,6 +28,8 @@ type stamp struct {
 	// Key is that of the [Layout], and Settings those of the job's last load.
 	Key      string `json:"key,omitzero"`
 	Settings string `json:"settings,omitzero"`
+	// HasOlderRows is set if the table had rows when it got its key or this journal, which may not have them all.
+	HasOlderRows bool `json:"older_rows,omitzero"`
 	// Memo is that of the [Options].
 	Memo json.RawMessage `json:"memo,omitzero"`
 	// Position is the name of what holds a row's position.
@@ -46,13 +48,15 @@ type slot struct {
 	Role role   `json:"role,omitzero"`
 }
 
-// A role marks the columns that are read back from a table.
+// A role marks the columns that are read back from a table, or no longer written.
 type role string
 
 const (
 	inputRole  role = "input"
 	outputRole role = "output"
 	modelRole  role = "model"
+	// retiredRole is that of a column which the results no longer have.
+	retiredRole role = "retired"
 )
 
 func (s stamp) String() string {

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
@@ -61,6 +62,7 @@ type storedRow struct {
 	identity identity
 	sent     int64
 	request  []byte
+	answer   sql.NullString
 	base     fingerprint
 
 	bindings []binding
@@ -80,6 +82,13 @@ func (r *storedRow) hashAt(slot int) uint32 {
 	return hashMeaning(r.values[slot], r.bindings[slot].typeName)
 }
 
+// hasAnswerOf reports whether a row of a keyed table was written with the answer that it is to have. Format 2 kept
+// only the request.
+func (r *storedRow) hasAnswerOf(next *row) bool {
+	return next.answer != "" && bytes.Equal(r.request, next.request[:]) &&
+		(!r.answer.Valid || r.answer.String == next.answer)
+}
+
 // holdsWork reports whether a user has written anything in the row.
 func (r *storedRow) holdsWork() bool {
 	for slot := range r.values {
@@ -95,9 +104,13 @@ func (r *storedRow) holdsWork() bool {
 func (s *storedTable) scan(ctx context.Context, tx *sql.Tx, condition string, use func(*storedRow) error) error {
 	r := &storedRow{values: make([]any, len(s.bindings)), bindings: s.bindings}
 	expressions := []string{
-		s.position(), s.annotated(), "coalesce(w.identity, 0)", "coalesce(w.sent, 0)", "w.request", "w.cells",
+		s.position(), s.annotated(), "coalesce(w.identity, 0)", "coalesce(w.sent, 0)",
+		"w.request", s.answerColumn(), "w.cells",
 	}
-	targets := []any{&r.position, &r.annotated, (*int64)(&r.identity), &r.sent, &r.request, (*[]byte)(&r.base)}
+	targets := []any{
+		&r.position, &r.annotated, (*int64)(&r.identity), &r.sent,
+		&r.request, &r.answer, (*[]byte)(&r.base),
+	}
 	for i, b := range s.bindings {
 		if b.typeName != "" {
 			expressions = append(expressions, s.table.dialect.stored("t."+quoteName(b.name)))
