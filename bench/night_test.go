@@ -22,7 +22,7 @@ func BenchmarkNight(b *testing.B) {
 			}
 			// run loads the rows from a first one on into the table of a size.
 			run := func(size, first, rows int) batchCost {
-				input := r.write("in.csv", "id,text", rows, func(row int) string {
+				input := r.write(fmt.Sprint(size, ".csv"), "id,text", rows, func(row int) string {
 					return fmt.Sprint(first+row, ",Ticket ", first+row)
 				})
 				name := fmt.Sprint("t", size)
