@@ -32,8 +32,18 @@ var mayImport = map[string][]string{
 	"job": {
 		".", "batch", "internal/engine", "internal/send", "internal/provider", "internal/stores", "internal/demo",
 	},
-	"job/internal/data":  {},
-	"job/internal/score": {"job/internal/data"},
+	"job/internal/data":    {},
+	"job/internal/problem": {},
+	"job/internal/score":   {"job/internal/data"},
+	"job/internal/keyed":   {"internal/engine", "job/internal/data"},
+	"job/internal/task":    {"internal/engine", "internal/provider", "job/internal/data"},
+	"job/internal/sink": {
+		"internal/engine", "internal/provider/codec", "job/internal/data", "job/internal/problem", "job/internal/task/schema",
+	},
+	"job/internal/buy": {
+		".", "internal/engine", "internal/provider", "internal/send",
+		"job/internal/data/record", "job/internal/problem", "job/internal/task",
+	},
 }
 
 func covers(folder, name string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }
