@@ -353,6 +353,7 @@ func (h *history) checkPurchases(a *attempt, d *destination, free map[need]bool)
 		unmet[s.request]--
 		d.journal.bought[s] = true
 		switch {
+		case a.hadBatches && s.batch && needs[s.request] == nil: // It finishes a batch that an earlier run has begun.
 		case !slices.Contains(strings.Fields(a.models), s.model), needs[s.request] == nil && !h.again[s.request]:
 			h.broken("only the job's rows are asked", "%+v", *s)
 		case unmet[s.request] < 0 && !h.again[s.request]:

@@ -17,6 +17,11 @@ func lockFolder(path string) (unlock func(), err error) {
 	if err != nil {
 		return func() {}, nil //nolint:nilerr // A folder that cannot be read leaves the lock file to do the work.
 	}
+	unlock = func() {
+		// Closing is not enough while a child process that is just being started has a copy of the descriptor.
+		_ = unix.FcntlFlock(folder.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
+		folder.Close()
+	}
 	const nameBit = 1 << 61
 	offsets := []uint64{xxhash.Sum64String(filepath.Base(path))%nameBit | nameBit}
 	if info, err := os.Stat(path); err == nil {
@@ -28,9 +33,9 @@ func lockFolder(path string) (unlock func(), err error) {
 		supported := unix.FcntlFlock(folder.Fd(), unix.F_OFD_SETLK, &own) == nil &&
 			unix.FcntlFlock(folder.Fd(), unix.F_OFD_GETLK, &other) == nil
 		if supported && other.Type != unix.F_UNLCK {
-			folder.Close()
+			unlock()
 			return nil, ErrLocked
 		}
 	}
-	return func() { folder.Close() }, nil
+	return unlock, nil
 }

@@ -236,8 +236,13 @@ func (u *upsert) write(group []Row, fromInput bool) error {
 		return err
 	}
 	touched := map[int64]bool{}
+	var swapped []int64
 	for i, row := range group {
-		touched[items[i].ID], touched[kept[row.ID].item] = true, true
+		old, isKept := kept[row.ID]
+		touched[items[i].ID], touched[old.item] = true, true
+		if isKept && old.item != items[i].ID {
+			swapped = append(swapped, old.item, items[i].ID)
+		}
 	}
 	delete(touched, 0)
 	usedBefore, err := u.countUsed(touched)
@@ -274,6 +279,9 @@ func (u *upsert) write(group []Row, fromInput bool) error {
 	if err := insert.Flush(); err != nil {
 		return err
 	}
+	if err := u.reviseSharers(swapped); err != nil {
+		return err
+	}
 	usedAfter, err := u.countUsed(touched)
 	u.after.Duplicates -= usedAfter - usedBefore
 	return err
@@ -291,6 +299,16 @@ func (u *upsert) count(row keptRow, sign int) {
 	if row.settings != u.Settings {
 		c.Outdated += sign
 	}
+}
+
+// reviseSharers counts as changed the other rows of items that a row has left or joined, since [Result.Duplicate] may
+// now be different for them.
+func (u *upsert) reviseSharers(items []int64) error {
+	if len(items) == 0 {
+		return nil
+	}
+	return u.exec(`UPDATE sluice_items AS i SET revision = ?1 WHERE id IN (SELECT value FROM json_each(?2))
+		AND EXISTS (SELECT 1 FROM {rows} WHERE item = i.id AND +load < ?1)`, u.after.loaded, jsonList(items))
 }
 
 // countUsed returns how many of the items have a row.
