@@ -97,6 +97,17 @@ func scarceRequests(packs sluicetest.Packs, noise float64) config {
 	}
 }
 
+func TestAutoPacksNoFreeTextOfUnknownLength(t *testing.T) {
+	const rows = 200
+	wordy := config{Dialect: sluicetest.OpenAI, MinOutput: 400, MaxOutput: 500, MinLatency: time.Second}
+	simulate(t, "long answers", rows, wordy, func(r *rig) {
+		r.spec.Pack = job.AutoPack
+		r.finish(0)
+		r.checkAnswers(r.sim.Answer)
+		within(r, "output tokens", r.sim.Stats().Output, rows*400, rows*500)
+	})
+}
+
 func TestTheSpotCheck(t *testing.T) {
 	const rows = 2000
 	forgetful := scarceRequests(sluicetest.Packs{Attention: 6}, 0)

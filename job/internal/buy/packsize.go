@@ -72,6 +72,9 @@ func (e *Executor) packSize() int {
 	}
 	t := e.targets[0]
 	most, trial := e.Check.sizes()
+	if t.answers == 0 && t.caps.closedRow == 0 && !t.batched {
+		return 1 // Free text can be of any length, and a pack that is cut off is paid for in vain.
+	}
 	if len(t.quota.limits) == 0 && t.answers == 0 {
 		return most // Nothing is known yet, and a small pack would waste a scarce request.
 	}
