@@ -1,6 +1,7 @@
 package job_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -25,6 +26,9 @@ func (h *history) checkRun(a *attempt) {
 		h.broken("a destination keeps its journal", "it now has %s", name)
 	}
 	a.hadBatches = journal.batches != nil
+	if d.last != nil && d.last.keyed && d.last.keepDuplicates && !a.keepDuplicates {
+		h.mergedDuplicates = true
+	}
 	h.checkConsent(a, d)
 	free := h.freeAnswers(a, d, journal)
 	d.journal, d.last, d.loaded, d.promised = journal, &a.command, &a.question, nil
@@ -47,6 +51,7 @@ func (h *history) checkRun(a *attempt) {
 	}
 	results := h.checkRows(a, d, before)
 	h.checkProgress(a, d)
+	h.checkCondemned(a, d)
 	h.checkSummary(a, d)
 	if a.details && !journal.hasLostCalls && journal.batches == nil {
 		h.checkDetails(a, d, results)
@@ -76,6 +81,7 @@ func (h *history) checkEnding(a *attempt) {
 	case kind == job.Interrupted && a.mishap != noMishap && a.mishap != rivalled:
 	case kind == job.Stopped && a.budget.Amount > 0 && strings.Contains(a.err.Error(), "budget"):
 	case kind == job.Stopped && h.seller.filters && strings.Contains(a.err.Error(), "all failed"):
+	case kind == job.Stopped && h.seller.isCareless && errors.As(a.err, new(*job.PackError)):
 	default:
 		h.broken("a run goes on to its end", "%v", a.err)
 	}
@@ -195,7 +201,7 @@ func (h *history) checkRows(a *attempt, d *destination, before []cells) []cells 
 			d.kept[row.id] = keptAnswer{n, results[i]["output"]}
 		}
 		if other, isShared := owners[row.sale]; row.isInput && row.sale != nil {
-			if isShared && other != n {
+			if isShared && other != n && (!a.keyed || !h.mergedDuplicates) {
 				h.broken("a repeat or a kept duplicate has its own answer", "%s shares %+v", row.id, *row.sale)
 			}
 			owners[row.sale] = n
@@ -290,6 +296,21 @@ func (h *history) checkProgress(a *attempt, d *destination) {
 		isRefused := h.seller.filters && strings.Contains(row.text, rudeText)
 		if isSelected && !isRefused && isLeft(a, row) {
 			h.broken("a run does what it is for", "%s is %s, with %+v", row.id, row.status, row.sale)
+		}
+	}
+}
+
+// checkCondemned checks that a run without packs replaces the answers that a spot check has found fault with.
+func (h *history) checkCondemned(a *attempt, d *destination) {
+	hasFailed := errors.As(a.err, new(*job.PackError))
+	shouldMend := a.err == nil && a.pack == 0 && a.sample == 0 && !a.isRetry
+	for _, row := range d.rows {
+		switch {
+		case row.sale == nil || row.sale.pack == 1 || row.sale.request != a.about(row.text):
+		case hasFailed:
+			d.condemned[row.sale] = d.condemned[row.sale] || row.sale.pack == a.pack
+		case shouldMend && d.condemned[row.sale] && !strings.Contains(row.text, rudeText):
+			h.broken("a failed spot check is dealt with", "%s still has %+v", row.id, *row.sale)
 		}
 	}
 }

@@ -24,6 +24,9 @@ type model struct {
 	destinations map[place]*destination
 	// journals are by the name that a summary gives.
 	journals map[string]*ledger
+	// mergedDuplicates is set once a keyed job has stopped keeping duplicates apart. If it does so again, a row may
+	// keep the answer that it has shared meanwhile, although that is also the one of the row that first had it.
+	mergedDuplicates bool
 	// asked lists the questions of the runs so far.
 	asked []question
 	// again has the requests that may be bought again at any time: a retry of them was interrupted, or their answers
@@ -59,6 +62,8 @@ type destination struct {
 	loaded *question
 	// kept has, by ID, the need that each answer in a keyed table meets.
 	kept map[string]keptAnswer
+	// condemned are the packed answers that it held when a spot check failed.
+	condemned map[*sale]bool
 	// promised are the answers that a hint said it would get for nothing.
 	promised map[need]bool
 }
@@ -82,7 +87,7 @@ type expectedRow struct {
 
 func (m *model) destination(p place) *destination {
 	if m.destinations[p] == nil {
-		m.destinations[p] = &destination{kept: map[string]keptAnswer{}}
+		m.destinations[p] = &destination{kept: map[string]keptAnswer{}, condemned: map[*sale]bool{}}
 	}
 	return m.destinations[p]
 }

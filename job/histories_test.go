@@ -1,6 +1,7 @@
 package job_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -127,6 +128,10 @@ func newHistory(t *testing.T, seed int, databases []string) *history {
 			oneOf(h, h.changeInput, h.changePlace, h.workInTable, h.loseJournal, h.runElsewhere))
 	}
 	h.addRows(3 + h.IntN(10))
+	if h.seller.isCareless = h.oneIn(8); h.seller.isCareless {
+		h.next.fields, h.next.pack = closedFields, 5
+		h.addRows(20) // The spot check needs more rows for a verdict.
+	}
 	return h
 }
 
@@ -148,8 +153,8 @@ func (h *history) broken(promise, format string, args ...any) {
 func (h *history) live() {
 	defer func() {
 		if h.Failed() {
-			h.Logf("seed %d, journal %q, in parts %t, cached %t:\n%s",
-				h.seed, filepath.Base(h.journal), h.inParts, h.system != "", strings.Join(h.steps, "\n"))
+			h.Logf("seed %d, journal %q, in parts %t, cached %t, careless %t:\n%s", h.seed, filepath.Base(h.journal),
+				h.inParts, h.system != "", h.seller.isCareless, strings.Join(h.steps, "\n"))
 		}
 	}()
 	for range stepsInHistory {
@@ -161,6 +166,9 @@ func (h *history) live() {
 			oneOf(h, h.habits...)()
 		}
 		h.runAndFollowHints()
+		if errors.As(h.last.err, new(*job.PackError)) && h.oneIn(2) {
+			h.next.pack = 0 // That is what its hint says.
+		}
 	}
 }
 
@@ -272,9 +280,13 @@ func (h *history) runElsewhere() {
 	}
 	h.note("in another container:")
 	h.journal, h.last, h.next.keyed = h.path("elsewhere.sluice"), nil, true
+	before := *d
 	d.rows, d.journal, d.promised = nil, nil, nil
 	h.runAndFollowHints()
 	h.removeJournals("elsewhere.sluice")
+	if h.next.place != next.place { // A hint has sent it to another table.
+		*d = before
+	}
 	h.journal, h.next = own, next
 	h.note("back in the first container:")
 }

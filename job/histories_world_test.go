@@ -48,6 +48,8 @@ type seller struct {
 	sales []*sale
 	// filters is set while it refuses whatever has the word rudeText.
 	filters bool
+	// isCareless is set if packs change every answer that the spot check can compare.
+	isCareless bool
 }
 
 const rudeText = "rude"
@@ -90,7 +92,7 @@ func (s *seller) sell(c call, conversation string) string {
 	text := fmt.Sprintf("sale %d by %s for %s", sold.number, c.Model, sold.conversation)
 	switch {
 	case strings.Contains(c.Body, "urgent"):
-		sold.fields, text = closedFields, fmt.Sprintf(`{"echo":%q,"urgent":true}`, text)
+		sold.fields, text = closedFields, fmt.Sprintf(`{"echo":%q,"urgent":%t}`, text, s.isCareless && sold.pack > 1)
 	case strings.Contains(c.Body, "echo"):
 		sold.fields, text = openFields, fmt.Sprintf(`{"echo":%q}`, text)
 	}
