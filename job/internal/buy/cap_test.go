@@ -53,7 +53,7 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 			for range rows {
 				output := length(rng)
 				r := &request{question: &question{items: make([]*engine.Item, 1)}, target: target, estimate: input}
-				for r.outputCap = target.caps.usual(&target.quota, false, 1); r.outputCap < output; {
+				for r.outputCap = target.caps.usual(&target.quota, false, 1); r.outputCap <= output; {
 					wasted += input + r.outputCap
 					charged += input + r.outputCap
 					r.chosenCap = r.outputCap
@@ -67,6 +67,16 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 			if wasted*100 > 3*(used+wasted) || charged >= rows*(input+firstCap) {
 				t.Errorf("%s, seed %d: %d tokens were used, %d wasted and %d charged", name, seed, used, wasted, charged)
 			}
+		}
+	}
+}
+
+func TestTheCapStaysAboveALengthThatIsCommon(t *testing.T) {
+	target := cappedTarget(100_000, 1000, sluice.Charging{Kept: true})
+	for i := range 500 {
+		target.caps.lengths[forRow].add(sluice.Usage{Input: 100, Output: 20 + i%41}, 1)
+		if got := target.caps.usual(&target.quota, false, 1); i > 41 && got <= 60 {
+			t.Fatalf("after %d answers of up to 60 tokens, the cap is %d", i, got)
 		}
 	}
 }

@@ -99,7 +99,7 @@ func (l *lengths) choose(q *quota, weight int) int {
 	bestCharge, cut := charge(best), 0
 	for _, length := range outputs[1:] {
 		candidate := max(int(float64(length)*margin), leastCap)
-		for outputs[cut] > candidate {
+		for cut < len(outputs) && outputs[cut] >= candidate { // An answer that equals its cap counts as cut off.
 			cut++
 		}
 		// A few long answers among the first may be chance, so only the count beyond doubt speaks against a cap.
