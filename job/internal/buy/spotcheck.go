@@ -95,8 +95,7 @@ func (s *SpotCheck) isOpen() bool {
 	return s.ledger.Open()
 }
 
-// notePack has some rows of an answered pack asked again alone. They are evenly spaced, since a row's place matters,
-// from a start that the first row's key decides.
+// notePack has some rows of an answered pack asked again alone. The first row's key decides which.
 func (s *SpotCheck) notePack(first engine.Key, target string, outcomes []engine.Outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,7 +107,7 @@ func (s *SpotCheck) notePack(first engine.Key, target string, outcomes []engine.
 	}
 	start, due := int(binary.LittleEndian.Uint16(first[:])), s.ledger.Due(account, rows)
 	for i := range due {
-		slot := (start + i*rows/due) % rows
+		slot := s.ledger.Slot(account, rows, start, i, due)
 		if o := &outcomes[slot]; o.Answered {
 			o.Again = true
 			o.Hint = s.begin(account.Class, engine.Drawn{Answer: o.Output, Target: target, Items: rows, Slot: slot})

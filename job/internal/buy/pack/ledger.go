@@ -248,9 +248,15 @@ func (l *Ledger) missing(a *Account) int {
 	return max(l.early-a.Checked, 0)
 }
 
-func (a *Account) perPack(rows int) int {
-	if a.suggestsHarm() {
-		return max(rows/2, leastPerPack)
+// followsFailure reports whether a class has its size because a larger one has failed. Any harm that is left then
+// lies at the end of its packs.
+func (l *Ledger) followsFailure(a *Account) bool {
+	return l.given == 0 && a.Size == l.ceiling() && a.Size < MaxChosen
+}
+
+func (l *Ledger) perPack(a *Account, rows int) int {
+	if a.suggestsHarm() && !l.followsFailure(a) { // If the size fails, all of the pack is asked again anyway.
+		return rows
 	}
 	return min(max(rows/rowsPerCheck, leastPerPack), mostPerPack)
 }
@@ -264,18 +270,27 @@ func (l *Ledger) Holds(rows, calls int) bool {
 		}
 	}
 	a := l.For(rows)
-	return a != nil && l.missing(a) > 0 && calls >= max((l.missing(a)-a.open)/a.perPack(rows), leastCalls)
+	return a != nil && l.missing(a) > 0 && calls >= max((l.missing(a)-a.open)/l.perPack(a, rows), leastCalls)
 }
 
 // Due is told of an answered pack of a class, and returns how many of its rows to check.
 func (l *Ledger) Due(a *Account, rows int) int {
-	n := min(l.missing(a)-a.open, a.perPack(rows), rows)
+	n := min(l.missing(a)-a.open, l.perPack(a, rows), rows)
 	a.packs++
 	if n <= 0 && a.packs < packsPerLateCheck {
 		return 0
 	}
 	a.packs = 0
 	return max(n, 1)
+}
+
+// Slot returns the place in a pack for check i of so many. They are evenly spaced from a start, since a row's place
+// matters, or else at the end, where the harm of a larger class may reach.
+func (l *Ledger) Slot(a *Account, rows, start, i, checks int) int {
+	if l.followsFailure(a) {
+		return rows - 1 - i
+	}
+	return (start + i*rows/checks) % rows
 }
 
 // Unsettled returns how many rows of a class to check when its packs have all been bought. In a doubt the number

@@ -119,3 +119,16 @@ func TestATrialHoldsItsPacksBackUntilItIsOver(t *testing.T) {
 		t.Errorf("got %+v", a)
 	}
 }
+
+func TestAfterAFailureTheChecksGoToTheEndOfAPack(t *testing.T) {
+	l := NewLedger(0, 2000)
+	first := l.For(25)
+	for range fewestToFail {
+		l.End(&Check{Class: first.Class, Rows: 25, Slot: 9, Finding: Confirmed})
+	}
+	for start := range 9 {
+		if slot := l.Slot(l.For(9), 9, start, 0, leastPerPack); slot != 8 {
+			t.Errorf("the first check is of place %d", slot)
+		}
+	}
+}
