@@ -68,13 +68,16 @@ var rulesFor = map[quota.Unit][]quota.Charging{
 }
 
 // newLimit lists the hypotheses for a first reading. Of equally good ones, the first is believed.
-func newLimit(now int64, r *quota.Reading, source quota.Source, expected quota.Charging) *limit {
+func newLimit(now int64, r *quota.Reading, source quota.Source, expected quota.Charging, outputCap int64) *limit {
 	l := &limit{Unit: r.Unit, N: r.N, Per: r.Per, Assumed: r.Assumed, Source: source, Born: now}
 	shapes, drift := []shape{bucket, fixed, sliding, counter}, jitter
 	if source == quota.FromHeaders && r.Reset > 0 {
 		// A burst at the end of a period has to be earned, if an even pace brings the evidence.
 		shapes = []shape{bucket, counter, sliding, fixed}
 	}
+	// A bucket keeps what is left unused. So it costs nothing to count on no refund until one is seen, if the bucket
+	// holds enough calls to bring those readings.
+	waitsForRefunds := r.Unit == quota.Tokens && expected.Basis != quota.PromptOnly && outputCap < r.N/firstRate
 	add := func(s shape, per int64, flexible bool) {
 		if s == counter && (r.Unit != quota.Requests || max(r.Reset, r.Wait) == 0) {
 			return
@@ -88,9 +91,8 @@ func newLimit(now int64, r *quota.Reading, source quota.Source, expected quota.C
 		}
 		for _, rule := range rulesFor[r.Unit] {
 			h := hypothesis{Meter: m, Rule: rule, Flexible: flexible}
-			// A bucket keeps what is left unused, so it costs nothing to count on no refund until one is seen.
 			favourite := expected
-			favourite.Kept = expected.Kept || s == bucket && expected.Basis != quota.PromptOnly
+			favourite.Kept = expected.Kept || s == bucket && waitsForRefunds
 			if rule != favourite && slices.Contains(rulesFor[r.Unit], favourite) {
 				h.Loss = clearLead / 2
 			}

@@ -22,7 +22,7 @@ func (m *model) read(now int64, f *flight, fb *quota.Feedback, retryAfter int64)
 		if r.Refusing && r.Wait == 0 && r.Reset == 0 && retryAfter > 0 {
 			r.Wait, r.Resolution = retryAfter, second
 		}
-		l := m.limitFor(now, &r)
+		l := m.limitFor(now, &r, f.Cap)
 		if l == nil {
 			continue
 		}
@@ -94,7 +94,7 @@ func plausible(r *quota.Reading) bool {
 }
 
 // limitFor finds or adds the limit that a reading is about.
-func (m *model) limitFor(now int64, r *quota.Reading) *limit {
+func (m *model) limitFor(now int64, r *quota.Reading, outputCap int64) *limit {
 	for _, l := range m.Limits {
 		samePeriod := l.Assumed && r.Assumed || !r.Assumed && l.best().Per == r.Per
 		sameSize := l.Assumed != r.Assumed && l.N == r.N && (r.Assumed || l.Per == r.Per)
@@ -109,7 +109,7 @@ func (m *model) limitFor(now int64, r *quota.Reading) *limit {
 	if r.Refusing {
 		source = quota.FromRefusal
 	}
-	l := newLimit(now, r, source, m.Charging)
+	l := newLimit(now, r, source, m.Charging, outputCap)
 	l.replay(&m.History)
 	m.Limits = append(m.Limits, l)
 	return l

@@ -61,7 +61,7 @@ func (m *model) unexplained(now int64, f *flight, retryAfter int64, declaredRate
 // One refusal in a long run is bad luck, and one that ends a trial at once was expected.
 func (m *model) beginPause(now int64, f *flight, retryAfter int64, declaredRate float64) {
 	u, window := &m.Inference, m.probed()
-	first := u.Refused == 0
+	first, believedAgain := u.Refused == 0, u.Guess.N == u.Former.N && u.Guess.Per == u.Former.Per
 	u.Run, u.Refused = max(m.Noise.Began-u.Refused, 1), f.Number
 	u.Start, u.Before, u.Former = max(u.Resume, m.History.Records[0].At), m.Pace, u.Guess
 	u.Rate = min(m.History.rate(u.Resume), m.Pace.Rate)
@@ -80,6 +80,9 @@ func (m *model) beginPause(now int64, f *flight, retryAfter int64, declaredRate 
 		m.refuse(now, f, retryAfter)
 	case window != nil:
 		u.Excused = u.Run > max(trustedRun, episodes*window.N) && waitFits
+		if believedAgain && u.Run <= 2*firstBurst { // It keeps fitting the past, and failing at once.
+			u.disprove(now)
+		}
 	case declared: // The user's word counts for half of the run, and for all of the first.
 		u.Excused = u.Run > trustedRun/2 || first
 	default:
