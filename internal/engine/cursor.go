@@ -143,6 +143,9 @@ func (c *cursor) done() bool { return c.next >= c.last }
 
 // nextPage may return no items although more are left.
 func (c *cursor) nextPage() (page []*Item, err error) {
+	if c.done() { // A cursor with nothing to visit must not read the rows that a keyed job has from earlier settings.
+		return nil, nil
+	}
 	page, c.next, err = c.read(c.next, pageRows)
 	return page, err
 }
