@@ -99,11 +99,13 @@ func behindProxy(ctx context.Context, flags *proxyFlags, caller proxyCaller) err
 	if err != nil {
 		return err
 	}
-	env := bypassHTTPProxy()
+	env, upstreams := bypassHTTPProxy(), inheritedRoutes()
 	for i, r := range redirects {
 		server.serve(listeners[1+i], r.Name)
 		env = append(env, r.announce(listeners[1+i].Addr())...)
+		upstreams.Set(r.baseURL(listeners[1+i].Addr()), upstreamOf(r.Address()))
 	}
+	env = append(env, routesVariable+"="+upstreams.Encode())
 	statusPage := fmt.Sprintf("http://%s/", listeners[0].Addr())
 	notef("the status page is at %s", statusPage)
 	status, runErr := caller(env, statusPage)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -62,10 +63,27 @@ func otherVariables(name string) []string {
 	return frameworkVariables[name]
 }
 
+// routesVariable tells a job under exec where the proxy's addresses lead, since their ports differ each time. It holds
+// a query string, in which each such address has its upstream's.
+const routesVariable = "SLUICE_EXEC_ROUTES"
+
+// upstreamOf returns where an address leads if it is that of a proxy around this process, and otherwise the address.
+func upstreamOf(address string) string { return cmp.Or(inheritedRoutes().Get(address), address) }
+
+func inheritedRoutes() url.Values {
+	routes, _ := url.ParseQuery(os.Getenv(routesVariable)) // What cannot be read leads nowhere.
+	return routes
+}
+
+// baseURL returns what the variables are set to, for a proxy at address.
+func (r redirect) baseURL(address net.Addr) string {
+	return fmt.Sprintf("http://%s%s", address, r.Path())
+}
+
 // announce returns the settings that point the variables at the proxy's address, and says what they do.
 func (r redirect) announce(address net.Addr) (env []string) {
 	for _, variable := range r.variables {
-		env = append(env, fmt.Sprintf("%s=http://%s%s", variable, address, r.Path()))
+		env = append(env, variable+"="+r.baseURL(address))
 	}
 	variables := strings.Join(r.variables, ", ")
 	if r.Host() == demoHost {

@@ -49,7 +49,11 @@ func newPipeTable(r pipeRequest) (*pipeTable, error) {
 		return nil, usagef("the table has %d rows and %d columns", r.Rows, len(r.Columns))
 	}
 	spec.Input, spec.Out, spec.Format = standardStream, standardStream, "jsonl"
-	frame, err := job.NewFrame(spec, r.Columns, job.Options{})
+	// The journal is named after the server that answers, and not after a proxy of exec on the way to it.
+	direct := spec
+	direct.BaseURL = upstreamOf(spec.BaseURL)
+	getenv := func(name string) string { return upstreamOf(os.Getenv(name)) }
+	frame, err := job.NewFrame(direct, r.Columns, job.Options{Getenv: getenv})
 	if err != nil {
 		return nil, err
 	}

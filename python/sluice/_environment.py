@@ -24,8 +24,7 @@ def changed(variables: Mapping[str, str]) -> Iterator[None]:
 def original() -> dict[str, str]:
     """Return the environment without the changes.
 
-    A job must not go through a proxy of ours: its calls would count twice, and as the proxy's port differs each
-    time, so would the address under which its answers are kept.
+    A job must not go through a proxy of ours: its calls would count twice.
     """
     environment = dict(os.environ)
     for change in reversed(_changes):

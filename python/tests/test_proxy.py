@@ -1,5 +1,7 @@
 import asyncio
 import os
+import subprocess
+import sys
 import urllib.request
 
 import anthropic
@@ -70,6 +72,22 @@ def test_a_job_inside_the_block_buys_nothing_twice(provider, monkeypatch):
         with sluice.proxy("openai", limit=["100/s", "1000/m"], max_calls=1_000_000):
             sluice.run([{"text": "a"}], "{{text}}", provider="openai", model="m")
     assert provider.count() == 1
+
+
+def test_a_job_under_exec_keeps_its_answers_by_the_upstream(provider):
+    def run_behind(*upstreams):
+        wrappers = [
+            word for to in upstreams for word in (sys.executable, "-m", "sluice", "exec", "--upstream", to, "--")
+        ]
+        program = "import sluice; sluice.run([{'text': 'a'}], '{{text}}', provider='openai', model='m')"
+        subprocess.run([*wrappers, sys.executable, "-c", program], check=True)
+
+    run_behind(f"openai={provider.url}/v1")
+    run_behind(f"openai={provider.url}/v1", "openai")
+    sluice.run([{"text": "a"}], "{{text}}", **provider.settings)
+    other = Provider()
+    run_behind(f"openai={other.url}/v1")
+    assert (provider.count(), other.count()) == (1, 1)
 
 
 @pytest.mark.parametrize(
