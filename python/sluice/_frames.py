@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 
+# A float holds every integer below this exactly.
+_EXACT_INTEGERS = 2**53
+
 
 class Column(NamedTuple):
     """A column of results, with its type as docs/programs.md describes it."""
@@ -79,7 +82,12 @@ def as_lines(frame: Records | Table, names: list[str]) -> Iterator[str]:
     """Return some columns of each row as a JSON object."""
     encode = json.JSONEncoder(default=_for_json, ensure_ascii=False, separators=(",", ":")).encode
     for values in zip(*map(frame.values, names), strict=True):
-        yield encode(dict(zip(names, values, strict=True)))
+        yield encode(dict(zip(names, map(_without_fraction, values), strict=True)))
+
+
+def _without_fraction(value: Any) -> Any:
+    """Write 4.0 as 4. One missing value makes floats of pandas' integers, and must not change the other prompts."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_INTEGERS else value
 
 
 def _for_json(value: Any) -> Any:

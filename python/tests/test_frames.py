@@ -275,3 +275,10 @@ import pandas
 print(sluice.run(pandas.DataFrame({"a": ["x"]}), "{{a}}", field="tags:list", provider="demo")["tags"].map(type)[0])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "<class 'list'>\n"
+
+
+def test_a_missing_number_changes_no_other_prompt(provider):
+    for stars in [4, 5], [4, 5, None]:
+        result = sluice.run(pd.DataFrame({"stars": stars}), "ECHO {{stars}}", **provider.settings)
+        assert list(result["output"][:2]) == ["4", "5"]
+    assert provider.count() == 2
