@@ -112,12 +112,24 @@ func is(kind task.Kind) func(*session) bool {
 	return func(s *session) bool { return s.task.Kind == kind }
 }
 
+func hasConversations(s *session) bool { return s.spec.Messages != "" }
+
 var (
 	wrongAddress = []string{
 		provider.CauseWrongPath, provider.CauseBadReply, provider.CauseEmptyReply, provider.CauseConnection,
 	}
 	invalidAnswer = []string{provider.CauseInvalid, provider.CauseInvalidOutput}
+	tooLong       = []string{provider.CauseTooLong, provider.CauseTooLarge}
+	// lasting are the causes that another attempt does not mend.
+	lasting = append([]string{buy.CauseUnreadable, buy.CauseAttachment, provider.CauseCutOff}, tooLong...)
 )
+
+// canChunk reports whether the job may cut its rows, and has nothing in them but text that cutting would shorten.
+func (s *session) canChunk() bool {
+	return s.task.Kind != task.Ready && s.spec.Key == "" && s.spec.Messages == "" && len(s.spec.Attach) == 0
+}
+
+func (s *session) canAddTarget() bool { return s.spec.Embed == "" && !s.spec.BatchAPI }
 
 // remedies are in order, and the first that fits is given. One with no causes fits any.
 var remedies = []remedy{
@@ -131,7 +143,7 @@ var remedies = []remedy{
 	{causes: []string{provider.CauseServerError}, text: "try later, or look at the server's log or status page"},
 	{causes: []string{provider.CauseTimeout}, text: "try later if the provider is down, raise `timeout` if it is slow"},
 	{causes: []string{buy.CauseAttachment}, text: "check `attach` and `attach-root`"},
-	{causes: []string{buy.CauseUnreadable}, clue: "conversation", text: "check the column that `messages` names"},
+	{causes: []string{buy.CauseUnreadable}, when: hasConversations, text: "check the column that `messages` names"},
 	{causes: []string{buy.CauseUnreadable}, text: "mend those files, or name their `encoding`"},
 	{when: is(task.Custom), text: "check `url`, `body` and `extract`"},
 	{
@@ -139,10 +151,9 @@ var remedies = []remedy{
 		text: "ask for shorter answers in `prompt`, or raise `max-tokens` by hand",
 	},
 	{causes: []string{provider.CauseCutOff}, text: "raise `max-tokens`, or leave it out"},
-	{
-		causes: []string{provider.CauseTooLong, provider.CauseTooLarge},
-		text:   "cut long texts with `chunk`, lower `max-tokens` or shorten `prompt`",
-	},
+	{causes: tooLong, when: (*session).canChunk, text: "cut long texts with `chunk`{cap}"},
+	{causes: tooLong, when: (*session).canAddTarget, text: "send long rows to a `target` that takes more{cap}"},
+	{causes: tooLong, text: "shorten the long rows"},
 	{when: is(task.Ready), text: "check the requests in the input"},
 	{causes: []string{provider.CauseUnknownModel}, text: "check `model`"},
 	{causes: []string{provider.CauseRefused, provider.CauseFiltered}, text: "reword `prompt`"},
@@ -171,6 +182,22 @@ func (s *session) remedy(cause, message, targetName string) string {
 	if s.spec.Schema != "" {
 		fields = "`schema`"
 	}
+	lowerCap := ""
+	if s.spec.MaxTokens > 0 {
+		lowerCap = ", or lower `max-tokens`"
+	}
 	named := max(slices.IndexFunc(s.targets, func(t target) bool { return t.Name == targetName }), 0)
-	return strings.NewReplacer("{key}", s.targets[named].keySource, "{fields}", fields).Replace(remedies[i].text)
+	blanks := strings.NewReplacer("{key}", s.targets[named].keySource, "{fields}", fields, "{cap}", lowerCap)
+	return blanks.Replace(remedies[i].text)
+}
+
+// remedyForRows returns what to do about the failed rows that a retry alone would not help, or "" if there are none.
+func (s *session) remedyForRows(failed map[string]int) string {
+	var texts []string
+	for _, cause := range lasting {
+		if failed[cause] > 0 {
+			texts = append(texts, s.remedy(cause, "", ""))
+		}
+	}
+	return strings.Join(slices.Compact(texts), "; ")
 }

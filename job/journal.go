@@ -110,7 +110,7 @@ func openJournal(path string) (*engine.Journal, error) {
 	case errors.Is(err, engine.ErrLocked):
 		return nil, invalidf("%w", err).Hint("its status shows how far it is")
 	case errors.Is(err, engine.ErrForeign):
-		return nil, invalidf("%w", err).Hint("move it away, or choose another `out`")
+		return nil, invalidf("%w", err).Hint("choose another `out`; a job writes only into a file of its own")
 	case pathErr != nil:
 		err = invalidf("cannot write %s: %w", path, pathErr.Err)
 	}
@@ -159,7 +159,7 @@ func jobIn(journal *engine.Journal, dest *destination) (*engine.Job, error) {
 
 func findByPath(name string) (string, error) {
 	candidates := []string{name + journalExt, defaultOut(name), postgresJournal(name), stdoutJournal(name)}
-	if filepath.Ext(name) == journalExt || isSQLite(name) {
+	if filepath.Ext(name) == journalExt || isSQLite(name) && !isForeign(name) {
 		candidates = []string{name}
 	} else if exists(name) {
 		candidates = append(candidates, name) // A journal that the user placed can have any name.
@@ -169,17 +169,22 @@ func findByPath(name string) (string, error) {
 		candidates = append(candidates, tables[0])
 	}
 	for _, path := range candidates {
-		if exists(path) && (path != name || len(candidates) == 1 || isJournal(path)) {
+		if exists(path) && !isForeign(path) {
 			return path, nil
 		}
 	}
 	if strings.Contains(name, "://") {
 		return "", invalidf("name the job by its input file or its journal, not by a URL")
 	}
-	return "", invalidf("no job found for %s", name).Hint("name the file that the run wrote, such as reviews.db")
+	return "", invalidf("no job found for %s", name).
+		Hint("name the file that the run wrote, such as reviews.db, or else the `journal` that it was given")
 }
 
-func isJournal(path string) bool {
-	job, err := engine.OpenReadOnly(path)
-	return err == nil && job.Close() == nil
+// isForeign reports whether a file is not a journal. One that is damaged, or from a later version, still is one.
+func isForeign(path string) bool {
+	journal, err := engine.OpenReadOnly(path)
+	if err == nil {
+		journal.Close()
+	}
+	return errors.Is(err, engine.ErrForeign)
 }

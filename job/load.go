@@ -203,8 +203,9 @@ func (l *loader) explainInput(err error) error {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return interrupted(err)
-	case isMissing && l.task.Kind == task.Ready:
-		return l.input.explain(err).Hint("give a `prompt`; without one the input must be requests in the Batch format")
+	case isMissing && l.task.Kind == task.Ready, errors.Is(err, task.ErrNotRequest):
+		return l.input.explain(err).
+			Hint("give a `prompt`, or `messages` for conversations; otherwise the input must be requests in the Batch format")
 	case isMissing && slices.Contains(missing.Missing, l.spec.Key) && task.LooksLikeKey(l.spec.Key):
 		return mistakenKey() // The error would quote it as a missing column.
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -96,6 +97,7 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 		return nil, err
 	}
 	if s.spec.Prompt != "" && s.spec.Pack == 0 && s.spec.Messages == "" && len(s.spec.Attach) == 0 && p.Calls > 1 {
+		s.Logger = slog.New(slog.DiscardHandler) // Warnings about packs are for those who ask for them.
 		packed, err := s.forecast(ctx, &p.Job, AutoPack)
 		if err != nil {
 			return nil, err

@@ -70,6 +70,8 @@ type Summary struct {
 	Took time.Duration `json:"took_ns"`
 	// EarlierFailed is how many of the failed rows a job with a key has kept from earlier inputs.
 	EarlierFailed int `json:"earlier_failed,omitzero"`
+	// Remedy says what to change for the failed rows that a retry alone would not help, if there are any.
+	Remedy string `json:"-"`
 	// Unanswered counts the rows that earlier runs left waiting in a keyed table, and that this journal does not have.
 	Unanswered int `json:"unanswered_in_table,omitzero"`
 	// Overhead is set under Spec.Details.
@@ -94,7 +96,7 @@ type Summary struct {
 func (p *purchase) completeSummary(s *Summary, written bool) (err error) {
 	s.Spent, s.Priced = s.Job.Spent(p.price()), p.isPriced()
 	s.Name, s.Withheld, s.Batches = p.dest.jobName(), p.description.Withheld, p.batches()
-	s.Columns = p.description.Describe()
+	s.Columns, s.Remedy = p.description.Describe(), p.remedyForRows(s.Job.Causes)
 	if !p.isRetry {
 		s.EarlierFailed = s.Job.EarlierFailed
 	}

@@ -10,18 +10,19 @@ import (
 const (
 	// Packing is suggested where it would cut the time or the cost by this factor.
 	worthPacking = 2
-	// exampleBytes is as much of a request as a dry run shows.
-	exampleBytes = 4000
+	// A dry run shows so much of a request: enough for a whole prompt, or for the first of the texts to embed.
+	promptExampleBytes = 4000
+	embedExampleBytes  = 300
 )
 
 // forecastSheet is what a dry run says.
-func forecastSheet(p *job.Prospect, budget float64) string {
+func forecastSheet(p *job.Prospect, spec job.Spec) string {
 	var out sheet
 	out.addInput(p.Input, p.Repeat)
 	for _, address := range p.Addresses {
 		out.add("target", "%s", address)
 	}
-	out.addRows(p.Job)
+	out.addRows(p.Job, "")
 	calls := number(p.Calls) + " to make"
 	if p.Pack > 1 {
 		calls += fmt.Sprintf(", of up to %s each", count(p.Pack, "row"))
@@ -32,8 +33,8 @@ func forecastSheet(p *job.Prospect, budget float64) string {
 		if len(p.Lines) < p.Unsendable {
 			lines += " and more"
 		}
-		out.add("too large", "%s would fail, as no limit or model can ever take them: line %s",
-			count(p.Unsendable, "row"), lines)
+		out.add("unfit", "%s cannot be read, or would be too large for every limit or model: %s %s",
+			count(p.Unsendable, "request"), placeWord(p.Input), lines)
 	}
 	if p.Calls == 0 {
 		return out.String()
@@ -54,14 +55,17 @@ func forecastSheet(p *job.Prospect, budget float64) string {
 	default:
 		out.add("cost", "about %s if every answer reached its cap", money(p.MaxCost))
 	}
-	if budget > 0 {
+	if budget := spec.Budget.Amount; budget > 0 {
 		out.add("budget", "%s, of which %s is spent", money(budget), money(p.Spent))
 		if p.Spent+p.FirstCost > budget {
 			out.add("budget", "too little for the next call, which could cost %s", money(p.FirstCost))
 		}
 	}
 	out.addPacking(p)
-	example := p.Example
+	example, exampleBytes := p.Example, promptExampleBytes
+	if spec.Embed != "" {
+		exampleBytes = embedExampleBytes
+	}
 	if len(example) > exampleBytes {
 		example = strings.ToValidUTF8(example[:exampleBytes], "") + "… (--json shows all)"
 	}
@@ -85,8 +89,16 @@ func (s *sheet) addInput(in job.InputStats, repeat int) {
 		s.add("input", "%s%s", count(in.Rows, "row"), steps)
 	}
 	if in.Longest > 0 {
-		s.add("longest", "%s, on line %d", count(in.Longest, "character"), in.LongestLine)
+		s.add("longest", "%s, at %s %d", count(in.Longest, "character"), placeWord(in), in.LongestLine)
 	}
+}
+
+// placeWord says what the position of a row in the input counts.
+func placeWord(in job.InputStats) string {
+	if in.Files {
+		return "file"
+	}
+	return "line"
 }
 
 func (s *sheet) addExpectedTokens(f *job.Forecast) {

@@ -142,7 +142,7 @@ func (p *pipe) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	text := stderr.spellSheet(forecastSheet(prospect, table.spec.Budget.Amount))
+	text := stderr.spellSheet(forecastSheet(prospect, table.spec))
 	stderr.emit(event{Plan: &planEvent{prospect, text}})
 	return nil
 }

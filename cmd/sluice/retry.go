@@ -36,7 +36,7 @@ hold a secret were not recorded, and it asks for them.
 			switch {
 			case summary != nil || err != nil:
 			case cause == job.CauseOutdated:
-				notef("no answer is from earlier settings")
+				notef("the journal has no answer from earlier settings")
 			case cause == job.CausePacked || all:
 				notef("no row needs asking again")
 			default:

@@ -8,8 +8,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/sluice/sluice/internal/provider"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/job"
@@ -87,7 +85,7 @@ func (c *runCommand) plan(ctx context.Context, out io.Writer, spec job.Spec) err
 	if c.asJSON {
 		return printJSON(out, prospect)
 	}
-	_, err = fmt.Fprint(out, forecastSheet(prospect, spec.Budget.Amount))
+	_, err = fmt.Fprint(out, forecastSheet(prospect, spec))
 	return err
 }
 
@@ -113,24 +111,19 @@ func runJob(ctx context.Context, run func(context.Context, job.Options) (*job.Su
 
 // conclude gives the exit status of a run, and says what to do next.
 func conclude(summary *job.Summary, err error) error {
-	if summary == nil {
+	if err != nil || summary == nil || summary.Job.Failed <= summary.EarlierFailed {
 		return err
 	}
 	name := shellWord(summary.Name)
-	if err == nil && summary.Job.Failed > summary.EarlierFailed {
-		var again strings.Builder
-		for _, flag := range summary.Withheld {
-			again.WriteString(" --" + flag + " ...")
-		}
-		if summary.Job.Causes[provider.CauseTooLong] > 0 {
-			again.WriteString("' tries again; --chunk cuts texts that are too long")
-		} else {
-			again.WriteString("' tries again")
-		}
-		return withHint(&exitError{exitFailedRows, fmt.Errorf("%s failed", count(summary.Job.Failed, "row"))},
-			"'sluice failed %s' shows why, and 'sluice retry %[1]s%s", name, &again)
+	retry := []string{"sluice retry", name}
+	for _, flag := range summary.Withheld {
+		retry = append(retry, "--"+flag, "...")
 	}
-	return err
+	hint := fmt.Sprintf("'sluice failed %s' shows why, and '%s' tries again", name, strings.Join(retry, " "))
+	if summary.Remedy != "" {
+		hint += "; " + stderr.spell(summary.Remedy)
+	}
+	return withHint(&exitError{exitFailedRows, fmt.Errorf("%s failed", count(summary.Job.Failed, "row"))}, "%s", hint)
 }
 
 func printJSON[T any](out io.Writer, value T) error {

@@ -10,8 +10,9 @@ import (
 )
 
 // jobHelp explains the argument of the commands that work on an existing job.
-const jobHelp = `JOB is the job's results file, its journal or its job file. For a job with the
-default --out, or one that writes to PostgreSQL, the input file will do too.`
+const jobHelp = `JOB is the job's job file or its journal. Unless --journal placed that, the
+results file will do too, and so will the input file of a job that has the
+default --out or writes to PostgreSQL.`
 
 // viewJob runs f on the job that name stands for.
 func viewJob(name string, f func(*job.Job, job.Status) error) error {
@@ -41,7 +42,7 @@ func newStatusCommand() *cobra.Command {
 				if asJSON {
 					return printJSON(cmd.OutOrStdout(), status)
 				}
-				_, err := fmt.Fprint(cmd.OutOrStdout(), statusSheet(j.Path, status))
+				_, err := fmt.Fprint(cmd.OutOrStdout(), statusSheet(args[0], j.Path, status))
 				return err
 			})
 		},
@@ -50,7 +51,7 @@ func newStatusCommand() *cobra.Command {
 	return cmd
 }
 
-func statusSheet(path string, s job.Status) string {
+func statusSheet(name, path string, s job.Status) string {
 	var out sheet
 	switch {
 	case s.Running && len(s.Batches) > 0:
@@ -72,7 +73,7 @@ func statusSheet(path string, s job.Status) string {
 	if len(s.Models) > 0 {
 		out.add("model", "%s", strings.Join(s.Models, ", "))
 	}
-	out.addRows(s.Status)
+	out.addRows(s.Status, name)
 	out.addBatches(s.Batches, s.Priced)
 	out.add("calls", "%s sent", number(s.Sent))
 	out.addAbandoned(s.Status)

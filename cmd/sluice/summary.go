@@ -19,7 +19,8 @@ func (s *sheet) add(label, format string, args ...any) {
 	fmt.Fprintf(s, "%-9s %s\n", label, strings.ReplaceAll(printable(fmt.Sprintf(format, args...)), "\n", " "))
 }
 
-func (s *sheet) addRows(status batch.Status) {
+// addRows counts a job's rows. Name is what other commands find the job by, or "" if it is not as they would find it.
+func (s *sheet) addRows(status batch.Status, name string) {
 	text := fmt.Sprintf("%s: %s answered, %s skipped, %s failed, %s pending",
 		number(status.Rows), number(status.Answered), number(status.Skipped), number(status.Failed), number(status.Pending))
 	if status.Retrying > 0 {
@@ -30,8 +31,11 @@ func (s *sheet) addRows(status batch.Status) {
 		s.add("shared", "%s with the same request as an earlier one", count(status.Duplicates, "row"))
 	}
 	if status.Outdated > 0 {
-		s.add("outdated", "%s from earlier settings; 'sluice retry --cause outdated' asks them again",
-			count(status.Outdated, "answer"))
+		text := count(status.Outdated, "answer") + " from earlier settings"
+		if name != "" {
+			text += fmt.Sprintf("; 'sluice retry %s --cause outdated' asks them again", shellWord(name))
+		}
+		s.add("outdated", "%s", text)
 	}
 	if status.Marked > 0 {
 		s.add("doubted", "%s to be asked again by the next run", count(status.Marked, "answer"))
@@ -61,7 +65,7 @@ func (s *sheet) addTokens(t batch.Tally) {
 // summarySheet is what a run says at its end.
 func summarySheet(s *job.Summary) string {
 	var out sheet
-	out.addRows(s.Job)
+	out.addRows(s.Job, s.Name)
 	if s.Unanswered > 0 {
 		out.add("earlier", "%s of the table still wait for an answer, and this journal lacks them; "+
 			"a run whose input has them asks them", count(s.Unanswered, "more row"))

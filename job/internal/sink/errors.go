@@ -40,5 +40,6 @@ func conflict(kind error, cause string, args ...any) error {
 func foreignTable() error { return conflict(errForeign, "%v", errForeign) }
 
 func foreignFile() error {
-	return problem.Invalidf("%w", errForeign).Hint("rename it, or choose another `out`")
+	return problem.Invalidf("%w", errForeign).
+		Hint("rename that file to keep the job's answers, or choose another `out` to start a new job")
 }

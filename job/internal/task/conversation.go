@@ -47,6 +47,9 @@ func (t *Task) conversation(values []string) (history []codec.Turn, last string,
 
 func parseTurns(value string) (turns []codec.Turn, err error) {
 	list := gjson.Parse(value)
+	if strings.HasPrefix(value, "[{'") {
+		return nil, errors.New("it is in Python's notation, as to_csv writes a list; save it as JSON Lines or Parquet")
+	}
 	if strings.TrimSpace(value) != "" && (!list.IsArray() || !table.ValidJSON(value)) {
 		return nil, errors.New("it is not a JSON list of role and content")
 	}

@@ -17,6 +17,9 @@ import (
 // readyColumns are the keys of a line in a Batch file.
 var readyColumns = []string{"custom_id", "url", "body"}
 
+// ErrNotRequest reports a row of a [Ready] task that lacks one of its columns.
+var ErrNotRequest = errors.New(`a request needs a "custom_id", a "url" and an object as its "body"`)
+
 // anyBaseURL stands in where the address plays no part.
 const anyBaseURL = "http://localhost"
 
@@ -46,7 +49,7 @@ func (t *Task) identifyReady(values []string) (identity, former string, err erro
 func (t *Task) ReadyRequest(values []string, p *provider.Provider, baseURL, model string) (r Request, err error) {
 	id, path, body := values[0], values[1], values[2]
 	if id == "" || path == "" || !gjson.Parse(body).IsObject() {
-		return r, errors.New(`a request needs a "custom_id", a "url" and an object as its "body"`)
+		return r, ErrNotRequest
 	}
 	if own := gjson.Get(body, "model"); t.Model != "" && model == t.Model && own.Exists() && own.Str != model {
 		return r, fmt.Errorf("the request is for the model %s, not %q; leave out `model`", own.Raw, model)
