@@ -27,7 +27,7 @@ var (
 		"a file of the Sentiment Labelled Sentences: on each line a review, a tab, and 0 or 1")
 	trainedRows  = flag.Int("trained.rows", 500, "how many of its distinct reviews to label")
 	trainedCalls = flag.Int("trained.concurrency", 0, "the script's calls in flight; 0 finds the best")
-	trainedTask  = flag.String("trained.system", "", "a system prompt for Sluice, such as the script's statement of the task")
+	trainedTask  = flag.String("trained.system", "", "a system prompt for Sluice, such as the script's")
 	trainedModel = flag.String("trained.model", "HuggingFaceTB/SmolLM2-360M-Instruct",
 		"a chat model on Hugging Face that uses ChatML")
 )
