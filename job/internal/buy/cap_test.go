@@ -71,12 +71,21 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 	}
 }
 
-func TestTheCapStaysAboveALengthThatIsCommon(t *testing.T) {
-	target := cappedTarget(100_000, 1000, sluice.Charging{Kept: true})
-	for i := range 500 {
-		target.caps.lengths[forRow].add(sluice.Usage{Input: 100, Output: 20 + i%41}, 1)
-		if got := target.caps.usual(&target.quota, false, 1); i > 41 && got <= 60 {
-			t.Fatalf("after %d answers of up to 60 tokens, the cap is %d", i, got)
+func TestTheCapStaysAboveCommonLengthsAndBelowRareOnes(t *testing.T) {
+	const longestCommon, rare = 60, 900
+	for seed := range uint64(20) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		target := cappedTarget(100_000, 1000, sluice.Charging{Kept: true})
+		for i := range 800 {
+			output := 20 + rng.IntN(longestCommon-19)
+			if i%80 == 79 {
+				output = rare
+			}
+			target.caps.lengths[forRow].add(sluice.Usage{Input: 100, Output: output}, 1)
+			got := target.caps.usual(&target.quota, false, 1)
+			if got <= longestCommon || got >= rare {
+				t.Fatalf("seed %d: after %d answers, the cap is %d", seed, i+1, got)
+			}
 		}
 	}
 }

@@ -96,16 +96,14 @@ func (l *lengths) choose(q *quota, weight int) int {
 	if float64(l.wasted) > maxWaste*(float64(l.used)+creditShare*perRow*float64(q.left)) {
 		return best
 	}
-	bestCharge, cut := charge(best), 0
-	for _, length := range outputs[1:] {
-		candidate := max(int(float64(length)*margin), leastCap)
-		for cut < len(outputs) && outputs[cut] >= candidate { // An answer that equals its cap counts as cut off.
-			cut++
-		}
+	bestCharge := charge(best)
+	// The margin is for answers that have not been seen, so all that are longer than the length meant count as cut off.
+	for cut := 1; cut < len(outputs); cut++ {
+		candidate := max(int(float64(outputs[cut])*margin), leastCap)
 		// A few long answers among the first may be chance, so only the count beyond doubt speaks against a cap.
 		sure := float64(cut) - 1 - math.Sqrt(float64(cut))
 		if sure*float64(mean.Input+candidate) > plannedWaste*perRow*n {
-			break
+			continue
 		}
 		if c := charge(candidate) + float64(cut)/n*charge(capStep*candidate); c < bestCharge {
 			best, bestCharge = candidate, c
