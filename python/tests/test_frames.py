@@ -78,7 +78,7 @@ def test_an_awkward_pandas_frame_gets_each_rows_own_answer_and_no_other_change(p
     pd.testing.assert_frame_equal(result.drop(columns=["output", "status", "error"]), before, check_exact=True)
     assert result.attrs == before.attrs
     assert list(result["output"]) == [
-        f"{text}|{shop}|{'' if count is pd.NA else count}|{at}|{number}"
+        f"{text}|{shop}|{'' if count is pd.NA else count}|{at}|{number:g}"
         for text, shop, count, at, _, number in frame.itertuples(index=False)
     ]
 
