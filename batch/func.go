@@ -66,8 +66,8 @@ type funcExecutor struct {
 	opts Options
 }
 
-func (e funcExecutor) Take(_ []*engine.Item, load engine.Load) int {
-	if e.opts.Waiting > 0 && load.Waiting >= e.opts.Waiting {
+func (e funcExecutor) Take(_ []*engine.Item, activity engine.Activity) int {
+	if e.opts.Waiting > 0 && activity.Waiting >= e.opts.Waiting {
 		return 0
 	}
 	return 1

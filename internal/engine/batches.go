@@ -17,7 +17,7 @@ type batchItem struct {
 
 // addBatch records a batch with its items, and returns its ID.
 func (j *Journal) addBatch(b RemoteBatch, items []batchItem) (id int64, err error) {
-	err = Transact(j.writer, func(tx *sql.Tx) error {
+	err = transact(j.writer, func(tx *sql.Tx) error {
 		const add = `INSERT INTO sluice_batches (worst, state) VALUES (?, ?) RETURNING id`
 		if err := tx.QueryRow(add, b.Worst, b.State).Scan(&id); err != nil {
 			return err
@@ -109,7 +109,7 @@ type settlement struct {
 // settle saves outcomes that came from a batch. Their calls leave it in the same transaction, so that no result is
 // counted twice.
 func (j *Job) settle(s settlement, c *commit) error {
-	return Transact(j.writer, func(tx *sql.Tx) error {
+	return transact(j.writer, func(tx *sql.Tx) error {
 		_, err := tx.Exec(`DELETE FROM sluice_batch_items WHERE batch = ? AND call IN (SELECT value FROM json_each(?))`,
 			s.Batch, jsonList(s.Calls))
 		if err != nil {

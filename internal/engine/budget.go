@@ -11,12 +11,18 @@ const budgetSlack = 1 + 1e-9
 
 // A budget says what a run may still spend. Its methods take the cost of the run so far.
 type budget struct {
-	// total covers all the journal's runs, of which the others have spent before. Zero is no bound.
+	// total bounds all the journal's runs unless it is zero, and before is what the others have spent.
 	total, before float64
-	// perRun covers this run, whose earlier passes have spent earlier. Zero is no bound.
+	// perRun bounds this run unless it is zero, and earlier is what its earlier passes have spent.
 	perRun, earlier float64
 	// inBatches is the most that the remote batches can cost.
 	inBatches float64
+
+	// reserved is the most that the live calls under way can cost, and holders is their number.
+	reserved float64
+	holders  int
+	// queue has the calls that wait for room, in order.
+	queue []reservation
 }
 
 func (b *budget) isSet() bool { return b.total > 0 || b.perRun > 0 }
@@ -53,13 +59,13 @@ func (c *Call) Reserve(ctx context.Context, worst float64) error {
 	r.mu.Lock()
 	r.releaseLocked(c)
 	c.worst = worst
-	if len(r.reservations) == 0 && r.fitsLocked(c) {
+	if len(r.budget.queue) == 0 && r.fitsLocked(c) {
 		r.reserveLocked(c)
 		r.mu.Unlock()
 		return nil
 	}
 	granted := make(chan struct{})
-	r.reservations = append(r.reservations, reservation{c, granted})
+	r.budget.queue = append(r.budget.queue, reservation{c, granted})
 	r.grantLocked()
 	r.mu.Unlock()
 
@@ -70,7 +76,7 @@ func (c *Call) Reserve(ctx context.Context, worst float64) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.reservations = slices.DeleteFunc(r.reservations, func(w reservation) bool { return w.call == c })
+	r.budget.queue = slices.DeleteFunc(r.budget.queue, func(w reservation) bool { return w.call == c })
 	r.grantLocked()
 	return ctx.Err()
 }
@@ -86,12 +92,12 @@ func (c *Call) BudgetLeft() float64 {
 
 func (r *run) budgetLeftLocked() float64 { return r.budget.left(r.tally.Cost) }
 
-func (r *run) fitsLocked(c *Call) bool { return r.reserved+c.worst <= r.budgetLeftLocked() }
+func (r *run) fitsLocked(c *Call) bool { return r.budget.reserved+c.worst <= r.budgetLeftLocked() }
 
 func (r *run) reserveLocked(c *Call) {
 	c.reserved = true
-	r.reserved += c.worst
-	r.holders++
+	r.budget.reserved += c.worst
+	r.budget.holders++
 	r.writeAhead.costliest = max(r.writeAhead.costliest, c.worst)
 }
 
@@ -100,24 +106,24 @@ func (r *run) releaseLocked(c *Call) {
 		return
 	}
 	c.reserved = false
-	r.reserved -= c.worst
-	r.holders--
+	r.budget.reserved -= c.worst
+	r.budget.holders--
 	r.grantLocked()
 }
 
 // grantLocked serves the reservations in order, and stops the run if the first can never fit.
 func (r *run) grantLocked() {
-	for len(r.reservations) > 0 {
-		next := r.reservations[0]
+	for len(r.budget.queue) > 0 {
+		next := r.budget.queue[0]
 		if !r.fitsLocked(next.call) {
-			if r.holders == 0 && next.call.ctx.Err() == nil {
+			if r.budget.holders == 0 && next.call.ctx.Err() == nil {
 				r.refuseLocked(next.call)
 			}
 			return
 		}
 		r.reserveLocked(next.call)
 		close(next.granted)
-		r.reservations = r.reservations[1:]
+		r.budget.queue = r.budget.queue[1:]
 	}
 }
 

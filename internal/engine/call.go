@@ -88,11 +88,8 @@ func (c *Call) Postpone() {
 	}
 	r.tally.Sent--
 	r.landLocked(c, false)
-	r.keepPostponedLocked(c)
-	r.waiting[c] = struct{}{}
-	if r.stopped != nil {
-		c.cancel()
-	}
+	r.writeAhead.keepPostponed(c)
+	r.waitLocked(c)
 }
 
 // Landed tells the job that a call that was sent is no longer in flight, and may wait to be sent again. Set
@@ -105,10 +102,7 @@ func (c *Call) Landed(lost bool) {
 		return
 	}
 	r.landLocked(c, lost)
-	r.waiting[c] = struct{}{}
-	if r.stopped != nil {
-		c.cancel()
-	}
+	r.waitLocked(c)
 }
 
 // Bill records what the call has cost. A call whose reply was lost has been counted at its worst already.
@@ -116,12 +110,7 @@ func (c *Call) Bill(receipt Receipt) {
 	r := c.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.state == flying {
-		r.landLocked(c, false)
-	}
-	c.state = over
-	delete(r.waiting, c)
-	r.dropPostponedLocked(c)
+	r.endLocked(c, false)
 	r.tally.InputTokens += receipt.Usage.Input
 	r.tally.CachedTokens += receipt.Cached
 	r.tally.OutputTokens += receipt.Usage.Output
@@ -132,7 +121,8 @@ func (c *Call) Bill(receipt Receipt) {
 	}
 	r.lastCall++
 	c.id = r.lastCall
-	r.unsavedCalls = append(r.unsavedCalls, callRecord{ID: c.id, Items: len(c.Items), Ended: time.Now(), Receipt: receipt})
+	record := callRecord{ID: c.id, Items: len(c.Items), Ended: time.Now(), Receipt: receipt}
+	r.unsaved.calls = append(r.unsaved.calls, record)
 }
 
 // RecallOthers cancels the calls that have not left, so that their items are formed into calls anew. An
@@ -141,11 +131,7 @@ func (c *Call) RecallOthers() {
 	r := c.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for other := range r.waiting {
-		if other != c {
-			other.cancel()
-		}
-	}
+	r.recallLocked(c)
 }
 
 // Extra returns a further call with no items, such as a probe, and the context in which to make it. It is on
@@ -157,13 +143,29 @@ func (c *Call) Extra(worst float64) (*Call, context.Context) {
 	extra.ctx, extra.cancel = context.WithCancel(c.ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.waiting[extra] = struct{}{}
-	if r.stopped != nil {
-		extra.cancel()
-	}
+	r.waitLocked(extra)
 	return extra, extra.ctx
 }
 
+// waitLocked counts a call among those that wait to leave. In a run that has stopped, none may.
+func (r *run) waitLocked(c *Call) {
+	r.waiting[c] = struct{}{}
+	if r.stopped != nil {
+		c.cancel()
+	}
+}
+
+// endLocked notes that a call will not be sent again. Lost applies if it is still in flight.
+func (r *run) endLocked(c *Call, lost bool) {
+	if c.state == flying {
+		r.landLocked(c, lost)
+	}
+	c.state = over
+	delete(r.waiting, c)
+	r.dropPostponedLocked(c)
+}
+
+// landLocked takes a call out of flight. One that is lost is charged at its worst.
 func (r *run) landLocked(c *Call, lost bool) {
 	c.state = waiting
 	r.tally.InFlight--

@@ -1,7 +1,5 @@
 package engine
 
-import "slices"
-
 const (
 	// fullyRetriedRows is how many failing rows go on to use all their attempts.
 	fullyRetriedRows = 3
@@ -17,15 +15,17 @@ const (
 // from other parts of the input are tried, since the first ones may all be bad alike. If these fail too, the
 // run ends with all its rows pending.
 type canary struct {
-	size    int // It is 0 once the canary is over.
+	// size is the number of failed calls at which it trips, or 0 once it is over.
+	size    int
 	failing int
 	first   *Failure
 	// mixed is set if the failures have different causes.
 	mixed bool
 	// probing is set while the supervisor has yet to read the probes.
 	probing bool
-	// held lists the rows that would be dead letters, and parked those that wait for the verdict.
-	held   []heldItem
+	// held lists the items that become dead letters if the run goes on.
+	held []heldItem
+	// parked lists the items whose next attempt waits for the verdict.
 	parked []*Item
 }
 
@@ -52,7 +52,7 @@ func (c *canary) noteFailure(item *Item, f *Failure) (trips bool) {
 	return c.failing == c.size
 }
 
-// verdict is for when no call is left to wait for. It is nil if the failures are the rows' own.
+// verdict returns nil if the failures are the rows' own. Call it only when no call is left to wait for.
 func (c *canary) verdict() *CanaryError {
 	if c.tripped() || len(c.held) >= minFailuresToStop && !c.mixed {
 		return &CanaryError{Rows: max(c.failing, len(c.held)), Failure: c.first}
@@ -62,13 +62,10 @@ func (c *canary) verdict() *CanaryError {
 
 // tripCanaryLocked calls back the calls that wait, and tries rows from elsewhere.
 func (r *run) tripCanaryLocked() {
-	r.recallLocked()
-	for n := min(probes, len(r.fresh)); n > 0; n-- {
-		i := len(r.fresh)*n/min(probes, len(r.fresh)) - 1
-		probe := r.fresh[i]
-		r.fresh = slices.Delete(r.fresh, i, i+1)
-		r.freshBytes -= len(probe.Data)
-		r.probeLocked(probe)
+	r.recallLocked(nil)
+	for n := min(probes, r.fresh.len()); n > 0; n-- {
+		rows := r.fresh.len()
+		r.probeLocked(r.fresh.remove(rows*n/min(probes, rows) - 1))
 	}
 	r.canary.probing = true
 	signal(r.wake)
@@ -76,7 +73,7 @@ func (r *run) tripCanaryLocked() {
 
 func (r *run) probeLocked(item *Item) {
 	item.exempt = true
-	r.makeDueLocked(item)
+	r.due.push(item)
 }
 
 // holdLocked stores a final failure as one that the next run would try again.
@@ -88,12 +85,13 @@ func (r *run) holdLocked(item *Item, failed itemRecord) {
 
 // parkLocked sets aside the items that are due and must wait for the verdict.
 func (r *run) parkLocked() {
-	r.due = slices.DeleteFunc(r.due, func(item *Item) bool {
-		if !item.exempt {
+	for _, item := range r.due.take(r.due.len()) {
+		if item.exempt {
+			r.due.push(item)
+		} else {
 			r.canary.parked = append(r.canary.parked, item)
 		}
-		return !item.exempt
-	})
+	}
 }
 
 // endCanaryLocked lets the run go on, and the failures stand.
@@ -104,7 +102,7 @@ func (r *run) endCanaryLocked() {
 	for _, h := range r.canary.held {
 		r.deadLetterLocked(h.item, h.failed)
 	}
-	r.due = append(r.due, r.canary.parked...)
+	r.due.push(r.canary.parked...)
 	r.canary = canary{}
 }
 

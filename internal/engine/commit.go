@@ -57,6 +57,8 @@ type change struct {
 	KeepsAnswer bool
 }
 
+func (c *change) size() int { return len(c.Text) + len(c.Details) + len(c.Raw) }
+
 // A commit is what a run saves in one sync.
 type commit struct {
 	run     int64

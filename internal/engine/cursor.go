@@ -12,6 +12,9 @@ const (
 	pageBytes = 1 << 20
 )
 
+// rowsAtOnce bounds the rows that are read by their IDs, since their size is not known before.
+const rowsAtOnce = 64
+
 // A Selection says which items a run works on. The zero value takes all that are pending or marked, in order.
 type Selection struct {
 	// Sample, if positive, restricts the run to the first so many rows of the last load's input that are not skipped.

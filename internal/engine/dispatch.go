@@ -13,9 +13,6 @@ const (
 	// maxUnsaved keeps a quick function from outrunning the disk, which bounds both the length of a commit and
 	// what a crash can lose.
 	maxUnsaved = 8192
-	// Items are read ahead until there are enough for the largest call, by number or by size.
-	lookahead      = 2048
-	lookaheadBytes = 4 << 20
 
 	untilWoken = time.Hour
 )
@@ -57,9 +54,11 @@ func (r *run) needsItemsLocked() bool {
 	if r.stopped != nil || r.canary.tripped() {
 		return r.stopped == nil && r.canary.probing
 	}
-	room := r.bytes < maxBytes || r.running == 0 && len(r.retries) == 0 && len(r.due) == 0
-	return !r.allRead && len(r.fresh) < lookahead && r.freshBytes < lookaheadBytes && room
+	isIdle := r.running == 0 && len(r.retries) == 0 && r.due.len() == 0
+	return !r.allRead && !r.fresh.isFull() && (r.hasMemoryLocked() || isIdle)
 }
+
+func (r *run) hasMemoryLocked() bool { return r.bytes+r.due.bytes+r.unsaved.bytes < maxBytes }
 
 // read takes the next page of items, or the canary's probes, if they are needed.
 func (r *run) read() {
@@ -85,18 +84,13 @@ func (r *run) read() {
 		r.canary.probing = false
 	}
 	for _, item := range items {
-		retrying := item.stored.State == stateRetrying
-		if retrying {
-			r.retrying += item.stored.Copies
-		}
 		switch {
 		case probing:
 			r.probeLocked(item)
-		case retrying && time.Until(item.stored.Due) > 0:
+		case item.stored.State == stateRetrying && time.Until(item.stored.Due) > 0:
 			r.requeueLocked(item)
 		default:
-			r.fresh = append(r.fresh, item)
-			r.freshBytes += len(item.Data)
+			r.fresh.push(item)
 		}
 	}
 }
@@ -111,14 +105,17 @@ func (r *run) reviewLocked() (over bool) {
 		return r.running == 0
 	}
 	awaited := func(item *Item) bool { return item.exempt || !r.canary.tripped() }
-	if r.needsItemsLocked() || slices.ContainsFunc(r.retries, awaited) || len(r.unsaved) > 0 && r.hasReadyLocked() {
+	awaitsSaver := len(r.unsaved.changes) > 0 && r.hasReadyLocked()
+	if r.needsItemsLocked() || slices.ContainsFunc(r.retries, awaited) || awaitsSaver {
 		return false
 	}
 	r.judgeCanaryLocked()
 	return true
 }
 
-func (r *run) hasReadyLocked() bool { return len(r.due) > 0 || len(r.fresh) > 0 && !r.canary.tripped() }
+func (r *run) hasReadyLocked() bool {
+	return r.due.len() > 0 || r.fresh.len() > 0 && !r.canary.tripped()
+}
 
 // dispatchLocked follows every event that can let a call start. It leaves the supervisor asleep if it can,
 // since waking it costs more than a start.
@@ -141,7 +138,7 @@ func (r *run) startAllLocked() time.Time {
 	}
 	now := time.Now()
 	for len(r.retries) > 0 && !r.retries[0].stored.Due.After(now) {
-		r.makeDueLocked(r.dequeueLocked())
+		r.due.push(r.dequeueLocked())
 	}
 	if r.canary.tripped() {
 		r.parkLocked()
@@ -160,39 +157,29 @@ func (r *run) startAllLocked() time.Time {
 }
 
 func (r *run) hasRoomLocked() bool {
-	if r.stopped != nil || r.closing != nil || r.running >= r.Concurrency || len(r.unsaved) >= maxUnsaved {
+	unsaved := len(r.unsaved.changes)
+	if r.stopped != nil || r.closing != nil || r.running >= r.Concurrency || unsaved >= maxUnsaved {
 		return false
 	}
 	// Retries that wait must not keep everything from running.
-	return r.bytes < maxBytes || r.running == 0 && len(r.unsaved) == 0
+	return r.hasMemoryLocked() || r.running == 0 && unsaved == 0
 }
 
 // takeLocked removes the items of the next call from their queue.
 func (r *run) takeLocked() []*Item {
 	queue := &r.due
-	if len(r.due) == 0 {
+	if r.due.len() == 0 {
 		queue = &r.fresh
 	}
-	load := Load{Waiting: len(r.waiting), InFlight: r.tally.InFlight, Running: r.running, Left: r.left}
-	n := r.executor.Take(*queue, load)
+	activity := Activity{Waiting: len(r.waiting), InFlight: r.tally.InFlight, Running: r.running, Left: r.left}
+	n := r.executor.Take(queue.items, activity)
 	if r.running == 0 {
 		n = max(n, 1) // Nothing would end the wait.
 	}
-	n = min(n, len(*queue))
-	if queue == &r.fresh && n == len(r.fresh) && r.needsItemsLocked() {
+	if queue == &r.fresh && n >= queue.len() && r.needsItemsLocked() {
 		return nil // The call may take more than has been read.
 	}
-	items := slices.Clone((*queue)[:n])
-	clear((*queue)[:n])
-	*queue = (*queue)[n:]
-	for _, item := range items {
-		if queue == &r.fresh {
-			r.freshBytes -= len(item.Data)
-		} else {
-			r.bytes -= len(item.Data)
-		}
-	}
-	return items
+	return queue.take(min(n, queue.len()))
 }
 
 func (r *run) startLocked(items []*Item) {
@@ -210,10 +197,4 @@ func (r *run) startLocked(items []*Item) {
 	default:
 		go r.work(c)
 	}
-}
-
-// makeDueLocked puts an item ahead of those that were never tried.
-func (r *run) makeDueLocked(item *Item) {
-	r.due = append(r.due, item)
-	r.bytes += len(item.Data)
 }

@@ -11,7 +11,7 @@ import (
 type Executor interface {
 	// Take says how many of the ready items, from the first on, go into the next call. Zero puts that off until
 	// a call leaves or ends. The run waits for Take, so it must be quick, and must not call the job.
-	Take(ready []*Item, load Load) int
+	Take(ready []*Item, activity Activity) int
 	// Do makes a call, and returns one outcome for each of its items. It is called from many goroutines.
 	//
 	// It calls [Call.Reserve] before it waits for quota, [Call.Send] as the call leaves, and [Call.Bill] when
@@ -19,8 +19,8 @@ type Executor interface {
 	Do(ctx context.Context, call *Call) ([]Outcome, error)
 }
 
-// A Load counts the calls that are under way.
-type Load struct {
+// An Activity counts the calls that are under way.
+type Activity struct {
 	Waiting, InFlight int
 	// Running also counts those that are back and have yet to give their outcomes.
 	Running int

@@ -8,8 +8,8 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// ErrSlowCommit stands for the error of a commit that has neither failed nor ended.
-var ErrSlowCommit = errors.New("the commit is taking long")
+// errSlowCommit stands for the error of a commit that has neither failed nor ended.
+var errSlowCommit = errors.New("the commit is taking long")
 
 // A Fault is a reason why a file cannot be written, of those that a user can mend.
 type Fault uint8
@@ -37,7 +37,7 @@ func FaultOf(err error) Fault {
 		return NoRoom
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
 		return NoRoom
-	case code == sqlite3.SQLITE_BUSY, errors.Is(err, ErrSlowCommit):
+	case code == sqlite3.SQLITE_BUSY, errors.Is(err, errSlowCommit):
 		return Busy
 	case code == sqlite3.SQLITE_READONLY, errors.Is(err, syscall.EROFS):
 		return ReadOnly

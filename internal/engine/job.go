@@ -45,7 +45,7 @@ func (j *Job) Claim(destination string) error {
 // AddJob adds a job with no rows.
 func (j *Journal) AddJob(destination string) (*Job, error) {
 	job := &Job{Journal: j}
-	return job, Transact(j.writer, func(tx *sql.Tx) error {
+	return job, transact(j.writer, func(tx *sql.Tx) error {
 		err := tx.QueryRow(`INSERT INTO sluice_sets (destination) VALUES (?) RETURNING id`, destination).Scan(&job.set)
 		if err != nil {
 			return err

@@ -243,8 +243,8 @@ func (j *Journal) restore() error {
 	return moved
 }
 
-// Transact runs f in a transaction, which it commits if f succeeds.
-func Transact(db *sql.DB, f func(*sql.Tx) error) error {
+// transact runs f in a transaction, which it commits if f succeeds.
+func transact(db *sql.DB, f func(*sql.Tx) error) error {
 	tx, err := db.Begin()
 	if err != nil {
 		return err

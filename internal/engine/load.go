@@ -27,6 +27,8 @@ type Row struct {
 	Unreadable bool
 }
 
+func (r Row) size() int { return len(r.Data) }
+
 // An Input is the argument of [Job.Load]. Only Rows is required.
 type Input struct {
 	// Rows is read once, on another goroutine, to its end or its first error.
@@ -67,8 +69,10 @@ type load struct {
 	tx  *sql.Tx
 	// before is the job as it was, and after as the load makes it.
 	before, after header
-	// isNew is set if the settings are not those of the last load, and isKnown if some load has had them.
-	isNew, isKnown bool
+	// isNew is set if the settings are not those of the last load.
+	isNew bool
+	// isKnown is set if any earlier load has had them.
+	isKnown bool
 }
 
 // Load gives the job its rows. All answers are kept, and serve any row that asks the same again. After an error the
@@ -97,7 +101,7 @@ func (j *Job) Load(in Input) error {
 	if l.isKnown, err = j.Knows(in.Settings); err != nil {
 		return err
 	}
-	return Transact(j.writer, l.run)
+	return transact(j.writer, l.run)
 }
 
 func (l *load) run(tx *sql.Tx) (err error) {
@@ -158,20 +162,16 @@ func (l *load) listUntriedItems() error {
 	return nil
 }
 
-// eachRow calls use with each row of the input.
-func (l *load) eachRow(use func(Row) error) error {
-	for row, err := range prefetch(l.Rows, func(r Row) int { return len(r.Data) }) {
+// rows lists those of the input, with the keys that their aliases lead to.
+func (l *load) rows(yield func(Row, error) bool) {
+	for row, err := range prefetch(l.Rows, Row.size) {
 		if err == nil {
 			err = l.followAlias(&row)
 		}
-		if err == nil {
-			err = use(row)
-		}
-		if err != nil {
-			return err
+		if !yield(row, err) {
+			return
 		}
 	}
-	return nil
 }
 
 func (l *load) followAlias(row *Row) error {
@@ -190,7 +190,7 @@ func (l *load) rekey(item int64, key Key) error {
 	return l.exec(`UPDATE sluice_items SET key = ? WHERE id = ?`, key[:], item)
 }
 
-// consent returns e unless the caller accepts it.
+// consent returns e unless [Input.Accept] agrees to it.
 func (l *load) consent(e *OutdatedError) error {
 	if l.Accept != nil && l.Accept(e) {
 		return nil

@@ -77,7 +77,7 @@ func (j *Job) changeMarks(change func(*sql.Tx, *header) (int64, error)) (int, er
 		return 0, ErrReadOnly
 	}
 	var changed int64
-	err := Transact(j.writer, func(tx *sql.Tx) error {
+	err := transact(j.writer, func(tx *sql.Tx) error {
 		h, err := j.readHeader(tx)
 		if err != nil {
 			return err

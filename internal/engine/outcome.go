@@ -2,14 +2,13 @@ package engine
 
 import (
 	"errors"
-	"slices"
 	"time"
 )
 
 // answerWeight makes the expected size of an answer follow about the last eight.
 const answerWeight = 8
 
-// takeBackLocked returns the items of a call that had no outcome.
+// takeBackLocked queues again the items of a call that ended in an error, and stops the run unless it was recalled.
 func (r *run) takeBackLocked(c *Call, err error) {
 	stop, isStop := errors.AsType[*StopError](err)
 	switch {
@@ -22,10 +21,11 @@ func (r *run) takeBackLocked(c *Call, err error) {
 	}
 	for _, item := range c.Items {
 		item.Attempt--
-		r.makeDueLocked(item)
 	}
+	r.due.push(c.Items...)
 }
 
+// concludeLocked records the outcomes of a call, and queues the items that are to be asked again.
 func (r *run) concludeLocked(c *Call, outcomes []Outcome) {
 	answered, first := false, 0
 	for i, item := range c.Items {
@@ -47,13 +47,15 @@ func (r *run) concludeLocked(c *Call, outcomes []Outcome) {
 		case !o.Again:
 			r.leaveLocked(item)
 		}
-		if o.Again {
-			item.Attempt--
-			r.makeDueLocked(item)
+		if !o.Again {
+			continue
 		}
-		if o.Again && o.First {
-			r.due = slices.Insert(r.due[:len(r.due)-1], first, item)
+		item.Attempt--
+		if o.First {
+			r.due.insert(first, item)
 			first++
+		} else {
+			r.due.push(item)
 		}
 	}
 	if answered {
@@ -110,7 +112,7 @@ func (r *run) leaveLocked(item *Item) {
 	r.finishedLocked(item)
 	if item.Answered {
 		kept := itemRecord{ID: item.stored.ID, State: stateAnswered, Hint: item.Hint}
-		r.unsaved = append(r.unsaved, change{itemRecord: kept, Was: stateAnswered, KeepsAnswer: true})
+		r.unsaved.add(change{itemRecord: kept, Was: stateAnswered, KeepsAnswer: true})
 		signal(r.dirty)
 	}
 }
@@ -130,17 +132,7 @@ func (r *run) recordLocked(item *Item, now itemRecord) {
 		now.Attempts = item.Attempt
 	}
 	item.stored.State, item.stored.Due = now.State, now.Due
-	if was.State == stateRetrying {
-		r.retrying -= was.Copies
-	}
-	if now.State == stateRetrying {
-		r.retrying += was.Copies
-	}
 	r.counts.move(was.State, now.State, was.Copies)
-	c := change{itemRecord: now, Was: was.State}
-	r.unsaved = append(r.unsaved, c)
-	r.bytes += size(c)
+	r.unsaved.add(change{itemRecord: now, Was: was.State})
 	signal(r.dirty)
 }
-
-func size(c change) int { return len(c.Text) + len(c.Details) + len(c.Raw) }

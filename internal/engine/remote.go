@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 )
 
 // A RemoteBatch is a set of calls that a provider answers later. It is on record before it is sent, and outlives
@@ -33,8 +32,7 @@ type Remote struct {
 	job *Job
 	run *run
 
-	ready      []*Item
-	readyBytes int
+	ready itemQueue
 	// again lists the items to ask again, and skipped those that wait for the next batch. Their rows are read anew.
 	again, skipped []itemRef
 	// sampling holds back the items that are not in the sample.
@@ -56,23 +54,16 @@ func refOf(item *Item) itemRef { return itemRef{item.stored.ID, item.Attempt, it
 
 // Remote starts a run that sends batches. Of the options, those about calls in flight mean nothing to it.
 func (j *Job) Remote(ctx context.Context, opts Options) (*Remote, error) {
-	if j.readOnly() {
-		return nil, ErrReadOnly
-	}
-	j.turn.Lock()
-	r, err := j.newRun(ctx, nil, opts.withDefaults())
+	r, err := j.startRun(ctx, nil, opts)
 	if err != nil {
-		j.turn.Unlock()
 		return nil, err
 	}
-	j.run.Store(r)
 	return &Remote{job: j, run: r}, nil
 }
 
 // Close ends the run. Its batches stay out.
 func (m *Remote) Close() Progress {
-	m.job.run.Store(nil)
-	m.job.turn.Unlock()
+	m.job.endRun()
 	return m.run.progress()
 }
 
@@ -86,11 +77,11 @@ func (m *Remote) BeginSample(n int) error {
 	spread.shuffle()
 	m.sampling = true
 	for item, err := range spread.all {
-		if err != nil || len(m.ready) == n {
+		if err != nil || m.ready.len() == n {
 			return err
 		}
 		r.cursor.taken.add(item.stored.ID)
-		m.push(item)
+		m.ready.push(item)
 	}
 	return nil
 }
@@ -98,25 +89,10 @@ func (m *Remote) BeginSample(n int) error {
 // EndSample lets the run go on to the other items.
 func (m *Remote) EndSample() { m.sampling = false }
 
-func (m *Remote) push(item *Item) {
-	m.ready = append(m.ready, item)
-	m.readyBytes += len(item.Data)
-}
-
-func (m *Remote) pop(n int) []*Item {
-	items := slices.Clone(m.ready[:n])
-	for _, item := range items {
-		m.readyBytes -= len(item.Data)
-	}
-	clear(m.ready[:n])
-	m.ready = m.ready[n:]
-	return items
-}
-
 // Ready returns the next items to ask: enough for the largest call, or all that there are for now.
 func (m *Remote) Ready() ([]*Item, error) {
 	cursor := m.run.cursor
-	for len(m.ready) < lookahead && m.readyBytes < lookaheadBytes {
+	for !m.ready.isFull() {
 		var page []*Item
 		var err error
 		switch {
@@ -124,33 +100,18 @@ func (m *Remote) Ready() ([]*Item, error) {
 			page, err = m.readAgain()
 		case !m.sampling && !cursor.done():
 			page, err = cursor.nextPage()
-			m.countRetrying(page)
 		default:
-			return m.ready, nil
+			return m.ready.items, nil
 		}
 		if err != nil {
 			return nil, err
 		}
-		for _, item := range page {
-			m.push(item)
-		}
+		m.ready.push(page...)
 	}
-	return m.ready, nil
-}
-
-func (m *Remote) countRetrying(items []*Item) {
-	r := m.run
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, item := range items {
-		if item.stored.State == stateRetrying {
-			r.retrying += item.stored.Copies
-		}
-	}
+	return m.ready.items, nil
 }
 
 func (m *Remote) readAgain() (page []*Item, err error) {
-	const rowsAtOnce = 64 // Rows may be large, and their size is not known before they are read.
 	refs := m.again[:min(len(m.again), rowsAtOnce)]
 	m.again = m.again[len(refs):]
 	ids, byID := make([]int64, len(refs)), map[int64]itemRef{}
@@ -187,7 +148,7 @@ func (m *Remote) Add(n int, memo string, worst float64) error {
 	if len(m.draft) > 0 {
 		call = m.draft[len(m.draft)-1].Call + 1
 	}
-	for slot, item := range m.pop(n) {
+	for slot, item := range m.ready.take(n) {
 		m.draft = append(m.draft, batchItem{
 			Call: call, Slot: slot, ID: item.stored.ID, Key: item.Key, Attempt: item.Attempt + 1, Hint: item.Hint,
 		})
@@ -200,14 +161,14 @@ func (m *Remote) Add(n int, memo string, worst float64) error {
 
 // Skip leaves the first n ready items for a later batch.
 func (m *Remote) Skip(n int) {
-	for _, item := range m.pop(n) {
+	for _, item := range m.ready.take(n) {
 		m.skipped = append(m.skipped, refOf(item))
 	}
 }
 
 // Reject gives outcomes to the first ready items, which cannot be sent.
 func (m *Remote) Reject(outcomes []Outcome) error {
-	call := &RemoteCall{Items: m.pop(len(outcomes))}
+	call := &RemoteCall{Items: m.ready.take(len(outcomes))}
 	for _, item := range call.Items {
 		item.Attempt++
 	}

@@ -54,15 +54,13 @@ func (m *Remote) conclude(call *RemoteCall, outcomes []Outcome, receipt Receipt)
 	for len(r.retries) > 0 { // A batch takes longer than any backoff.
 		m.again = append(m.again, refOf(r.dequeueLocked()))
 	}
-	for _, item := range slices.Backward(r.due) {
+	for _, item := range slices.Backward(r.due.take(r.due.len())) {
 		if outcomes[0].First {
-			m.ready = slices.Insert(m.ready, 0, item)
-			m.readyBytes += len(item.Data)
+			m.ready.insert(0, item)
 		} else {
 			m.again = append(m.again, refOf(item))
 		}
 	}
-	r.due = r.due[:0]
 	for len(r.canary.held) > maxHeld {
 		last := len(r.canary.held) - 1
 		m.again = append(m.again, itemRef{id: r.canary.held[last].item.stored.ID})
@@ -75,7 +73,7 @@ func (m *Remote) Save() error {
 	r := m.run
 	r.mu.Lock()
 	unsaved := r.commitLocked(r.tally)
-	r.unsaved, r.unsavedCalls = nil, nil
+	r.unsaved = outbox{}
 	r.budget.inBatches = max(r.budget.inBatches-m.settled.Worst, 0)
 	r.mu.Unlock()
 	settled := m.settled

@@ -8,8 +8,8 @@ import "database/sql"
 // pages all over the file.
 type replacement struct {
 	*load
-	rows *Inserter
-	ids  keyIndex
+	insert *Inserter
+	ids    keyIndex
 	// items is indexed by ID.
 	items   []loadedItem
 	repeats map[Key]uint32
@@ -23,17 +23,22 @@ type loadedItem struct {
 
 func (l *load) replaceRows() error {
 	r := &replacement{load: l, items: make([]loadedItem, 1), repeats: map[Key]uint32{}}
-	r.rows = NewInserter(l.tx, l.job.sql(`INSERT OR FAIL INTO {rows} (position, line, item, key, data)`), 5, "")
+	r.insert = NewInserter(l.tx, l.job.sql(`INSERT OR FAIL INTO {rows} (position, line, item, key, data)`), 5, "")
 	if err := r.readItems(); err != nil {
 		return err
 	}
 	if err := l.exec(`DELETE FROM {rows}`); err != nil {
 		return err
 	}
-	if err := l.eachRow(r.add); err != nil {
-		return err
+	for row, err := range l.rows {
+		if err == nil {
+			err = r.add(row)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err := r.rows.Flush(); err != nil {
+	if err := r.insert.Flush(); err != nil {
 		return err
 	}
 	return r.checkOutdated()
@@ -65,7 +70,7 @@ func (r *replacement) add(row Row) error {
 	counts.Rows++
 	if row.Skip {
 		counts.Skipped++
-		return r.rows.Add(int64(counts.Rows), int64(row.Line), int64(0), "", blob(row.Data))
+		return r.insert.Add(int64(counts.Rows), int64(row.Line), int64(0), "", blob(row.Data))
 	}
 	var repeats uint32
 	if r.KeepDuplicates && r.items[r.ids.find(row.Key)].isUsed {
@@ -95,7 +100,7 @@ func (r *replacement) add(row Row) error {
 	}
 	item.isUsed = true
 	counts.add(item.state, 1)
-	return r.rows.Add(int64(counts.Rows), int64(row.Line), int64(id), key[:], blob(row.Data))
+	return r.insert.Add(int64(counts.Rows), int64(row.Line), int64(id), key[:], blob(row.Data))
 }
 
 func (r *replacement) checkOutdated() error {

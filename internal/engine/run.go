@@ -13,17 +13,11 @@ import (
 // Cancelling ctx cancels all calls; [Options.Drain] is the gentler way to stop. However it ends, Execute returns once
 // every call has and all outcomes are saved.
 func (j *Job) Execute(ctx context.Context, executor Executor, opts Options) (Progress, error) {
-	if j.readOnly() {
-		return Progress{}, ErrReadOnly
-	}
-	j.turn.Lock()
-	defer j.turn.Unlock()
-	r, err := j.newRun(ctx, executor, opts.withDefaults())
+	r, err := j.startRun(ctx, executor, opts)
 	if err != nil {
 		return Progress{}, err
 	}
-	j.run.Store(r)
-	defer j.run.Store(nil)
+	defer j.endRun()
 
 	finished := make(chan struct{})
 	saved := make(chan error)
@@ -49,52 +43,66 @@ type run struct {
 	executor Executor
 	cursor   *cursor // Only the supervisor uses it.
 
-	// wake tells the supervisor, and dirty the saver, that there may be something to do. Urgent tells the saver
-	// that calls wait for it.
-	wake, dirty, urgent chan struct{}
+	// wake tells the supervisor that there may be something to do.
+	wake chan struct{}
+	// dirty tells the saver so, and urgent tells it that calls wait for its commit.
+	dirty, urgent chan struct{}
 	// idle hands a call to a goroutine that has finished one.
 	idle chan *Call
 
+	// mu guards the rest, and the state of the run's calls and items.
 	mu sync.Mutex
 	// stopped says why no more calls may be sent.
 	stopped error
 	// closing, if set, lets no more calls start, and stops the run once those that have are done.
 	closing error
-	// fresh holds the items that were read from the journal and not yet started, and due those to be asked again.
-	fresh, due []*Item
-	freshBytes int
-	allRead    bool
-	retries    retryQueue
-	canary     canary
 	// alarm is when the supervisor wakes by itself.
 	alarm time.Time
 
+	// An item is read from the journal into fresh. After a failure it waits in retries, and then in due, which goes first.
+	fresh, due itemQueue
+	retries    retryQueue
+	allRead    bool
+
 	running int
 	waiting map[*Call]struct{}
-	// bytes adds up the items that are running or to be retried, their expected answers, and unsaved outcomes.
+	// atRisk is the most that the calls in flight can cost.
+	atRisk float64
+	// bytes adds up the items in retries, and those that are running with their expected answers.
 	bytes int
 	// answerBytes is the recent size of one item's answer.
 	answerBytes int
+	lastCall    int64
 
-	// reserved is the most that the running calls can cost, of which holders counts the calls. AtRisk is the
-	// part of it that is in flight.
-	reserved, atRisk float64
-	holders          int
-	reservations     []reservation
-	budget           budget
-
-	unsaved      []change
-	unsavedCalls []callRecord
-	lastCall     int64
-	writeAhead   writeAhead
-	// savingSince is when the saver began the commit that it is trying to make, and saveErr why that last failed.
-	savingSince time.Time
-	saveErr     error
+	canary     canary
+	budget     budget
+	writeAhead writeAhead
+	unsaved    outbox
 
 	counts Counts
-	// retrying, planned and left count rows.
-	retrying, planned, left int
-	tally                   Tally
+	tally  Tally
+	// planned counts the rows that the run set out to do, and left those of them that it has not finished.
+	planned, left int
+}
+
+// startRun waits for the journal's turn, which it holds until endRun.
+func (j *Job) startRun(ctx context.Context, executor Executor, opts Options) (*run, error) {
+	if j.readOnly() {
+		return nil, ErrReadOnly
+	}
+	j.turn.Lock()
+	r, err := j.newRun(ctx, executor, opts.withDefaults())
+	if err != nil {
+		j.turn.Unlock()
+		return nil, err
+	}
+	j.run.Store(r)
+	return r, nil
+}
+
+func (j *Job) endRun() {
+	j.run.Store(nil)
+	j.turn.Unlock()
 }
 
 func (j *Job) newRun(ctx context.Context, executor Executor, opts Options) (*run, error) {
@@ -133,15 +141,17 @@ func (r *run) stopLocked(reason error) {
 		return
 	}
 	r.stopped = reason
-	r.recallLocked()
+	r.recallLocked(nil)
 	r.writeAhead.committed.Broadcast()
 	signal(r.wake)
 }
 
-// recallLocked cancels the calls that have not left.
-func (r *run) recallLocked() {
+// recallLocked cancels the calls that have not left, but for one to keep, which may be nil.
+func (r *run) recallLocked(keep *Call) {
 	for c := range r.waiting {
-		c.cancel()
+		if c != keep {
+			c.cancel()
+		}
 	}
 }
 
@@ -163,12 +173,7 @@ func (r *run) attempt(c *Call) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.state == flying {
-		r.landLocked(c, err != nil)
-	}
-	c.state = over
-	delete(r.waiting, c)
-	r.dropPostponedLocked(c)
+	r.endLocked(c, err != nil)
 	r.running--
 	r.bytes -= c.bytes
 	if err == nil {

@@ -47,7 +47,7 @@ type grouped struct {
 	sent []string
 }
 
-func (g *grouped) Take(ready []*Item, _ Load) int {
+func (g *grouped) Take(ready []*Item, _ Activity) int {
 	if ready[0].Hint == "alone" {
 		return 1
 	}
@@ -126,7 +126,7 @@ type postponing struct {
 	job *Job
 }
 
-func (postponing) Take([]*Item, Load) int { return 1 }
+func (postponing) Take([]*Item, Activity) int { return 1 }
 
 func (t postponing) Do(_ context.Context, c *Call) ([]Outcome, error) {
 	must(t.T, c.Send())

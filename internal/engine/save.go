@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"database/sql"
+	"slices"
 	"time"
 )
 
@@ -18,6 +19,47 @@ const (
 	idleSaveWait = time.Minute
 )
 
+// An outbox holds what a run has yet to commit.
+type outbox struct {
+	changes []change
+	calls   []callRecord
+	// bytes adds up the texts of the changes.
+	bytes int
+	// savingSince is when the saver began the commit that it is trying to make, or zero between commits.
+	savingSince time.Time
+	// saveErr is why that commit last failed.
+	saveErr error
+}
+
+func (o *outbox) add(c change) {
+	o.changes = append(o.changes, c)
+	o.bytes += c.size()
+}
+
+// drop forgets what a commit has saved.
+func (o *outbox) drop(saved *commit) {
+	for i := range saved.changes {
+		o.bytes -= saved.changes[i].size()
+	}
+	o.changes = slices.Delete(o.changes, 0, len(saved.changes))
+	o.calls = slices.Delete(o.calls, 0, len(saved.calls))
+	o.savingSince, o.saveErr = time.Time{}, nil
+}
+
+// stall returns nil while saving works.
+func (o *outbox) stall() *Stall {
+	if o.savingSince.IsZero() || o.saveErr == nil && time.Since(o.savingSince) < slowCommit {
+		return nil
+	}
+	stall := &Stall{Err: cmp.Or(o.saveErr, errSlowCommit)}
+	for _, change := range o.changes {
+		if change.State == stateAnswered {
+			stall.Unsaved += change.Copies
+		}
+	}
+	return stall
+}
+
 // save commits outcomes in groups until finished is closed, and then the rest.
 func (r *run) save(finished <-chan struct{}) error {
 	var saved Tally
@@ -30,7 +72,7 @@ func (r *run) save(finished <-chan struct{}) error {
 		case <-r.urgent:
 		}
 		r.mu.Lock()
-		idle := len(r.unsaved) == 0 && (r.tally == saved || r.tally.Sent == 0 && saved.Sent == 0)
+		idle := len(r.unsaved.changes) == 0 && (r.tally == saved || r.tally.Sent == 0 && saved.Sent == 0)
 		r.mu.Unlock()
 		if last && idle {
 			return nil
@@ -70,7 +112,7 @@ func (r *run) commitPatiently() (Tally, error) {
 		r.noteSaving(start, err)
 		r.mu.Lock()
 		// Calls that wait for this commit count as in flight, and have cost nothing yet.
-		holdsAnswers := len(r.unsaved) > 0 || r.stopped == nil && r.tally.InFlight > r.writeAhead.awaiting
+		holdsAnswers := len(r.unsaved.changes) > 0 || r.stopped == nil && r.tally.InFlight > r.writeAhead.awaiting
 		stopping := r.stopped != nil
 		r.mu.Unlock()
 		waited := time.Since(start)
@@ -90,21 +132,7 @@ func (r *run) commitPatiently() (Tally, error) {
 func (r *run) noteSaving(since time.Time, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.savingSince, r.saveErr = since, err
-}
-
-// stallLocked returns nil while saving works.
-func (r *run) stallLocked() *Stall {
-	if r.savingSince.IsZero() || r.saveErr == nil && time.Since(r.savingSince) < slowCommit {
-		return nil
-	}
-	stall := &Stall{Err: cmp.Or(r.saveErr, ErrSlowCommit)}
-	for _, change := range r.unsaved {
-		if change.State == stateAnswered {
-			stall.Unsaved += change.Copies
-		}
-	}
-	return stall
+	r.unsaved.savingSince, r.unsaved.saveErr = since, err
 }
 
 // commit saves what is unsaved. If it fails, that stays for the next one.
@@ -114,23 +142,18 @@ func (r *run) commit() (Tally, error) {
 	unsaved := r.commitLocked(totals)
 	r.mu.Unlock()
 	start := time.Now()
-	if err := Transact(r.job.writer, func(tx *sql.Tx) error { return r.job.save(tx, unsaved) }); err != nil {
+	if err := transact(r.job.writer, func(tx *sql.Tx) error { return r.job.save(tx, unsaved) }); err != nil {
 		return totals, err
 	}
 	moved := r.job.CheckPlace()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.savingSince, r.saveErr = time.Time{}, nil
-	for _, change := range unsaved.changes {
-		r.bytes -= size(change)
-	}
-	r.unsaved = dropFirst(r.unsaved, len(unsaved.changes))
-	r.unsavedCalls = dropFirst(r.unsavedCalls, len(unsaved.calls))
+	r.unsaved.drop(unsaved)
 	if moved != nil {
 		r.stopLocked(moved)
 	} else {
-		r.endRecordLocked(time.Since(start))
+		r.writeAhead.endCommit(time.Since(start))
 	}
 	signal(r.wake)
 	return totals, nil
@@ -139,15 +162,9 @@ func (r *run) commit() (Tally, error) {
 // commitLocked returns what is unsaved, with the totals to record.
 func (r *run) commitLocked(totals Tally) *commit {
 	return &commit{
-		run: r.id, started: r.started, tally: totals, calls: r.unsavedCalls, changes: r.unsaved, counts: r.counts,
+		run: r.id, started: r.started, tally: totals, counts: r.counts,
+		calls: r.unsaved.calls, changes: r.unsaved.changes,
 	}
-}
-
-// dropFirst keeps the slice's memory for reuse.
-func dropFirst[T any](s []T, n int) []T {
-	kept := copy(s, s[n:])
-	clear(s[kept:])
-	return s[:kept]
 }
 
 // giveUp ends the run, tries once more when no call is left, and takes what cannot be saved out of the counts.
@@ -165,7 +182,7 @@ func (r *run) giveUp(finished <-chan struct{}, saved Tally, cause error) error {
 	lost := r.tally.Answers - saved.Answers
 	r.tally.Answers -= lost
 	r.tally.Abandoned += lost
-	for _, change := range r.unsaved {
+	for _, change := range r.unsaved.changes {
 		r.counts.move(change.State, change.Was, change.Copies)
 	}
 	return &SaveError{Lost: lost, Err: err}

@@ -206,7 +206,7 @@ func migrate(db *sql.DB, steps []string) error {
 	if version == len(steps) {
 		return nil
 	}
-	return Transact(db, func(tx *sql.Tx) error {
+	return transact(db, func(tx *sql.Tx) error {
 		for _, step := range steps[version:] {
 			if _, err := tx.Exec(step); err != nil {
 				return err

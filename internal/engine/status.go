@@ -29,6 +29,9 @@ func (c *Counts) add(state itemState, rows int) {
 		c.Answered += rows
 	case stateDead:
 		c.Failed += rows
+	case stateRetrying:
+		c.Pending += rows
+		c.Retrying += rows
 	default:
 		c.Pending += rows
 	}
@@ -210,8 +213,7 @@ func (j *Job) Progress() (p Progress, running bool) {
 func (r *run) progress() Progress {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := Progress{Counts: r.counts, Tally: r.totalsLocked(), Planned: r.planned, Left: r.left, Stall: r.stallLocked()}
-	p.Retrying = r.retrying
+	p := Progress{Counts: r.counts, Tally: r.totalsLocked(), Planned: r.planned, Left: r.left, Stall: r.unsaved.stall()}
 	// Calls that wait for their record have not left.
 	p.Sent -= r.writeAhead.awaiting
 	p.InFlight -= r.writeAhead.awaiting

@@ -74,22 +74,13 @@ func (l *load) upsertRows() error {
 	if err := u.prepare(); err != nil {
 		return err
 	}
-	var group []Row
-	size := 0
-	err := l.eachRow(func(row Row) error {
-		group, size = append(group, row), size+len(row.Data)
-		if len(group) < upsertRows && size < upsertBytes {
-			return nil
+	for group, err := range Groups(l.rows, upsertRows, upsertBytes, Row.size) {
+		if err == nil {
+			err = u.write(group, true)
 		}
-		full := group
-		group, size = group[:0], 0
-		return u.write(full, true)
-	})
-	if err != nil {
-		return err
-	}
-	if err := u.write(group, true); err != nil {
-		return err
+		if err != nil {
+			return err
+		}
 	}
 	if err := u.rereadUnanswered(); err != nil {
 		return err
@@ -139,7 +130,6 @@ func (u *upsert) reread(from string, use func([]rereadRow) error, args ...any) e
 	if err != nil {
 		return err
 	}
-	const rowsAtOnce = 64 // Rows may be large, and their size is not known before they are read.
 	for chunk := range slices.Chunk(positions, rowsAtOnce) {
 		group, err := collect(query(u.tx, u.scanReread, u.job.sql(`SELECT position, line, r.key, data
 			FROM json_each(?) p CROSS JOIN {rows} r ON position = p.value`), jsonList(chunk)))

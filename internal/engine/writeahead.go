@@ -29,12 +29,13 @@ type writeAhead struct {
 	committed     *sync.Cond
 	// awaiting counts the calls that wait for their record. The tally has them as sent and in flight.
 	awaiting int
-	// postponed counts the calls that stay on record although the tally no longer has them, and postponedCost is
-	// the most that they can cost.
+	// postponed counts the calls that stay on record although the tally no longer has them.
 	postponed     int
 	postponedCost float64
-	// costliest is the most that any call so far can cost, and allowance what is on record for each call in advance.
-	costliest, allowance float64
+	// costliest is the most that any call so far can cost.
+	costliest float64
+	// allowance is the cost that is on record for each call in advance.
+	allowance float64
 	// recent counts the calls since intervalStart, and previous those of the interval before.
 	recent, previous int
 	intervalStart    time.Time
@@ -61,14 +62,14 @@ func (r *run) awaitRecordLocked(worst float64) bool {
 	return number <= w.durableSeq
 }
 
-// keepPostponedLocked keeps a call on record while it waits for quota again.
-func (r *run) keepPostponedLocked(c *Call) {
+// keepPostponed keeps a call on record while it waits for quota again.
+func (w *writeAhead) keepPostponed(c *Call) {
 	c.postponed = true
-	r.writeAhead.postponed++
-	r.writeAhead.postponedCost += c.worst
+	w.postponed++
+	w.postponedCost += c.worst
 }
 
-// dropPostponedLocked undoes keepPostponedLocked, if need be, for a call that leaves or ends.
+// dropPostponedLocked undoes keepPostponed, if need be, for a call that leaves or ends.
 func (r *run) dropPostponedLocked(c *Call) {
 	if !c.postponed {
 		return
@@ -88,15 +89,20 @@ func (r *run) totalsLocked() Tally {
 	return t
 }
 
-// beginRecordLocked returns the totals for a commit.
-func (r *run) beginRecordLocked() Tally {
-	w := &r.writeAhead
+// expectedCalls returns how many calls are likely to leave between two commits.
+func (w *writeAhead) expectedCalls() int {
 	interval := commitGap + w.commitTime
 	if elapsed := time.Since(w.intervalStart); elapsed >= interval {
 		w.previous = int(time.Duration(w.recent) * interval / elapsed)
 		w.recent, w.intervalStart = 0, time.Now()
 	}
-	advance, expected := 0, max(w.recent, w.previous)
+	return max(w.recent, w.previous)
+}
+
+// beginRecordLocked decides how many calls a commit records in advance, and returns its totals.
+func (r *run) beginRecordLocked() Tally {
+	w := &r.writeAhead
+	advance, expected := 0, w.expectedCalls()
 	// After a kill, what was recorded in advance is lost to a budget, so speed alone does not justify it.
 	switch {
 	case r.stopped != nil || r.running == 0:
@@ -108,7 +114,11 @@ func (r *run) beginRecordLocked() Tally {
 	if advance > 0 && expected > 0 {
 		signal(r.dirty) // A later commit takes back what was not used.
 	}
-	totals := r.totalsLocked()
+	return w.beginCommit(r.totalsLocked(), advance)
+}
+
+// beginCommit adds to a run's totals the calls that are on record although they have not left.
+func (w *writeAhead) beginCommit(totals Tally, advance int) Tally {
 	totals.Sent += advance
 	totals.InFlight += advance
 	totals.Cost += float64(advance) * w.costliest
@@ -126,9 +136,8 @@ func (r *run) beginRecordLocked() Tally {
 	return totals
 }
 
-// endRecordLocked lets the calls go that a commit has put on record.
-func (r *run) endRecordLocked(took time.Duration) {
-	w := &r.writeAhead
+// endCommit lets the calls go that a commit has put on record.
+func (w *writeAhead) endCommit(took time.Duration) {
 	w.durableSeq = w.committingSeq
 	w.commitTime += (took - w.commitTime) / commitWeight
 	w.committed.Broadcast()

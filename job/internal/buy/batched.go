@@ -97,7 +97,7 @@ type memo struct {
 func (b *Batched) Encode(ready []*engine.Item, budgetLeft float64, callsOut int) (BatchCall, error) {
 	e := b.e
 	e.mu.Lock()
-	most := e.takeForSearch(ready[0].Key, engine.Load{Running: callsOut, InFlight: callsOut})
+	most := e.takeForSearch(ready[0].Key, engine.Activity{Running: callsOut, InFlight: callsOut})
 	call := BatchCall{Items: min(e.take(ready, most, 0), len(ready))}
 	e.mu.Unlock()
 	if call.Items == 0 {

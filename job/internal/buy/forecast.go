@@ -141,7 +141,7 @@ func (e *Executor) Forecast(items iter.Seq2[*engine.Item, error], meanOutput int
 	var ready []*engine.Item
 	plan := func(keep int) error {
 		for len(ready) > keep {
-			n := e.Take(ready, engine.Load{Left: e.targets[0].quota.left})
+			n := e.Take(ready, engine.Activity{Left: e.targets[0].quota.left})
 			if err := e.addCall(each, ready[:n]); err != nil {
 				return err
 			}

@@ -84,17 +84,17 @@ func (g *grouper) failed(n int) {
 }
 
 // Take implements [engine.Executor].
-func (e *Executor) Take(ready []*engine.Item, load engine.Load) int {
+func (e *Executor) Take(ready []*engine.Item, activity engine.Activity) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.targets {
-		t.quota.left = load.Left
+		t.quota.left = activity.Left
 	}
 	// Calls that wait for one target in particular must not keep the others idle.
-	if load.Waiting-int(e.diverted.Load()) >= min(max(leastWaiting, load.InFlight), maxWaiting) {
+	if activity.Waiting-int(e.diverted.Load()) >= min(max(leastWaiting, activity.InFlight), maxWaiting) {
 		return 0
 	}
-	return e.take(ready, e.takeForSearch(ready[0].Key, load), load.Waiting+load.InFlight)
+	return e.take(ready, e.takeForSearch(ready[0].Key, activity), activity.Waiting+activity.InFlight)
 }
 
 // take returns how many of the ready items go into the next call, up to most, while so many calls are under way.

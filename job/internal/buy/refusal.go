@@ -119,7 +119,7 @@ func (e *Executor) followSearchRow(row engine.Key, outcomes []engine.Outcome) {
 
 // takeForSearch returns the most items for the next call, as far as searches bound that. While a target is being
 // searched it gets no other call, so with no other target the job waits.
-func (e *Executor) takeForSearch(first engine.Key, load engine.Load) (most int) {
+func (e *Executor) takeForSearch(first engine.Key, activity engine.Activity) (most int) {
 	anyFree, anySearching := false, false
 	for _, t := range e.targets {
 		s := &t.suspects
@@ -127,11 +127,11 @@ func (e *Executor) takeForSearch(first engine.Key, load engine.Load) (most int) 
 		case t.stopped != nil:
 		case !s.searching():
 			anyFree = anyFree || !t.Fallback
-		case len(e.targets) == 1 && load.InFlight > 0:
+		case len(e.targets) == 1 && activity.InFlight > 0:
 			return 0 // A call that is in flight may yet show that nothing is wrong.
 		default:
 			anySearching = true
-			if n := s.take(first, load.Running == 0); n > 0 {
+			if n := s.take(first, activity.Running == 0); n > 0 {
 				return n
 			}
 		}

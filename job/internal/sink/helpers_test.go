@@ -133,7 +133,7 @@ func (r *rig) buy() {
 	must(r.t, err)
 }
 
-func (*rig) Take([]*engine.Item, engine.Load) int { return 1 }
+func (*rig) Take([]*engine.Item, engine.Activity) int { return 1 }
 
 func (r *rig) Do(_ context.Context, c *engine.Call) ([]engine.Outcome, error) {
 	r.calls.Add(1)

@@ -103,8 +103,13 @@ func (m *mirror) sync(write func([]row) error) error {
 	if err != nil || status.Revision == m.written {
 		return err
 	}
-	if err := m.eachGroup(m.written, write); err != nil {
-		return err
+	for group, err := range m.groups(m.written) {
+		if err == nil {
+			err = write(group)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	m.written = status.Revision
 	return nil

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -19,6 +20,7 @@ type source struct {
 type row struct {
 	position int64
 	cells    []table.Cell
+	size     int // It is in bytes.
 	// request and answer are what the companion of a keyed table keeps of an answered row.
 	request engine.Key
 	answer  string
@@ -27,39 +29,25 @@ type row struct {
 	lacksFiles bool
 }
 
-// eachGroup calls use with the results that have changed since a revision.
-func (s source) eachGroup(since int64, use func([]row) error) error {
-	var group []row
-	size, width := 0, len(s.layout.Names())
-	for r, err := range s.job.Changes(since) {
-		if err != nil {
-			return err
+// groups lists the selected results that have changed since a revision.
+func (s source) groups(since int64) iter.Seq2[[]row, error] {
+	width := len(s.layout.Names())
+	rows := func(yield func(row, error) bool) {
+		for r, err := range s.job.Changes(since) {
+			if err != nil {
+				yield(row{}, err)
+				return
+			}
+			if s.selection.includes(r) && !yield(s.rowOf(r, width)) {
+				return
+			}
 		}
-		if !s.selection.includes(r) {
-			continue
-		}
-		next, err := s.rowOf(r, width)
-		if err != nil {
-			return err
-		}
-		group = append(group, next)
-		size += len(r.Data) + len(r.Output) + len(r.Details)
-		if len(group) < groupRows && size < groupBytes {
-			continue
-		}
-		if err := use(group); err != nil {
-			return err
-		}
-		group, size = group[:0], 0
 	}
-	if len(group) == 0 {
-		return nil
-	}
-	return use(group)
+	return engine.Groups(rows, groupRows, groupBytes, func(r row) int { return r.size })
 }
 
 func (s source) rowOf(r engine.Result, width int) (next row, err error) {
-	next.position = int64(r.Position)
+	next.position, next.size = int64(r.Position), len(r.Data)+len(r.Output)+len(r.Details)
 	next.cells, err = s.layout.Cells(make([]table.Cell, 0, width), r)
 	switch {
 	case err != nil || s.layout.Key == "":

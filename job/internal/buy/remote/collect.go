@@ -25,36 +25,24 @@ const (
 
 // collect saves the results of an ended batch. What was saved before an interruption is passed over.
 func (r *runner) collect(ctx context.Context, b *tracked, remote batchapi.Batch) error {
-	var group []batchapi.Result
-	size, succeeded := 0, 0
-	var broken error
-	for result, err := range r.Client.Results(ctx, remote) {
-		if err != nil {
-			broken = err
-			break
+	succeeded, isFirst := 0, true
+	size := func(result batchapi.Result) int { return len(result.Body) }
+	for group, broken := range engine.Groups(r.Client.Results(ctx, remote), groupResults, groupBytes, size) {
+		if err := r.interrupted(ctx); err != nil && !isFirst {
+			return err
 		}
-		if result.Succeeded {
-			succeeded++
-		}
-		group = append(group, result)
-		size += len(result.Body)
-		if len(group) < groupResults && size < groupBytes {
-			continue
+		isFirst = false
+		for _, result := range group {
+			if result.Succeeded {
+				succeeded++
+			}
 		}
 		if err := r.settle(b, group); err != nil {
 			return err
 		}
-		if err := r.interrupted(ctx); err != nil {
-			return err
+		if broken != nil {
+			return r.retryOrGiveUp(b, broken)
 		}
-		clear(group)
-		group, size = group[:0], 0
-	}
-	if err := r.settle(b, group); err != nil {
-		return err
-	}
-	if broken != nil {
-		return r.retryOrGiveUp(b, broken)
 	}
 	withheld := remote.Succeeded - succeeded
 	switch {
