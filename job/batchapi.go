@@ -167,7 +167,7 @@ func (p *purchase) planDeadline(ctx context.Context) (*remote.Deadline, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := p.forecast(ctx, &status, p.spec.Pack)
+	f, err := p.forecast(ctx, p.spec.Pack)
 	if err != nil || f.Calls == 0 {
 		return d, err
 	}

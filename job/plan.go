@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/buy"
 	"github.com/sluice/sluice/job/internal/data/source"
 	"github.com/sluice/sluice/job/internal/task"
@@ -93,12 +94,12 @@ func Plan(ctx context.Context, spec Spec, opts Options) (_ *Prospect, err error)
 	if p.Job, err = s.job.Status(); err != nil {
 		return nil, err
 	}
-	if p.Forecast, err = s.forecast(ctx, &p.Job, s.spec.Pack); err != nil {
+	if p.Forecast, err = s.forecast(ctx, s.spec.Pack); err != nil {
 		return nil, err
 	}
 	if s.spec.Prompt != "" && s.spec.Pack == 0 && s.spec.Messages == "" && len(s.spec.Attach) == 0 && p.Calls > 1 {
 		s.Logger = slog.New(slog.DiscardHandler) // Warnings about packs are for those who ask for them.
-		packed, err := s.forecast(ctx, &p.Job, AutoPack)
+		packed, err := s.forecast(ctx, AutoPack)
 		if err != nil {
 			return nil, err
 		}
@@ -131,52 +132,31 @@ func openCopy(journal, path string) (*engine.Journal, error) {
 	return engine.Open(path)
 }
 
-func (s *session) forecast(ctx context.Context, status *engine.Status, pack Pack) (Forecast, error) {
-	e, err := buy.New(s.buyConfig(pack))
-	if err != nil {
-		return Forecast{}, err
-	}
-	opts := s.selection()
-	opts.Shuffle, opts.Reopen = false, e.Reopen
-	for item, err := range s.job.Pending(opts) {
-		if err == nil {
-			err = s.readQuotas(ctx, e, item)
-		}
-		if err != nil {
-			return Forecast{}, err
-		}
-		break
-	}
-	meanOutput := status.OutputTokens / max(status.Answers, status.Answered-status.Duplicates, 1)
-	return e.Forecast(s.job.Pending(opts), meanOutput)
+func (s *session) forecast(ctx context.Context, pack Pack) (Forecast, error) {
+	return buy.NewForecast(s.buyConfig(pack), s.selection(), func(account provider.Account) (sluice.Snapshot, error) {
+		return s.readQuota(ctx, account.Name(s.spec.Account))
+	})
 }
 
-// readQuotas tells the executor what the store has learned about the accounts that an item would use. It
-// declares nothing to the store.
-func (s *session) readQuotas(ctx context.Context, e *buy.Executor, item *engine.Item) error {
+// readQuota returns what the store has learned about an account. It declares nothing to the store.
+func (s *setup) readQuota(ctx context.Context, account string) (snapshot sluice.Snapshot, err error) {
 	store, closeStore, err := s.openStore()
 	if err != nil {
-		return err
+		return snapshot, err
 	}
 	defer closeStore() //nolint:errcheck // Nothing was spent.
-	for i := range s.targets {
-		account, known := e.Account(i, item, s.spec.Account)
-		if !known {
-			continue
-		}
-		limiter, err := sluice.New(sluice.Config{Store: store, Account: account, Adaptive: true, Logger: s.Logger})
-		if err != nil {
-			return err
-		}
-		inTime, cancel := context.WithTimeout(ctx, storePatience)
-		err = limiter.Sync(inTime)
-		cancel()
-		e.SetQuota(i, limiter.Snapshot())
-		if err := cmp.Or(err, limiter.Close()); err != nil {
-			return fmt.Errorf("cannot read the store: %w", err)
-		}
+	limiter, err := sluice.New(sluice.Config{Store: store, Account: account, Adaptive: true, Logger: s.Logger})
+	if err != nil {
+		return snapshot, err
 	}
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	err = limiter.Sync(ctx)
+	snapshot = limiter.Snapshot()
+	if err := cmp.Or(err, limiter.Close()); err != nil {
+		return snapshot, fmt.Errorf("cannot read the store: %w", err)
+	}
+	return snapshot, nil
 }
 
 func unseen(demands []buy.Demand) (kinds []string) {

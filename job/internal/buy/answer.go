@@ -30,8 +30,8 @@ func (e *Executor) concludeAnswer(r *request, reply *provider.Reply, body []byte
 	} else {
 		a = codec.Read(r.info, body)
 	}
-	c.receipt = e.receipt(r, reply)
-	formChanged, learned := e.noteAccepted(r), e.noteReply(r, reply, &a)
+	c.receipt = r.receipt(reply)
+	formChanged, learned := r.noteAccepted(), e.noteReply(r, reply, &a)
 	c.recall = formChanged || learned
 	fail := func(cause, message string, permanent bool) conclusion {
 		c.outcomes = e.fail(r.question, r, e.failure(cause, message, body, permanent))
@@ -44,7 +44,7 @@ func (e *Executor) concludeAnswer(r *request, reply *provider.Reply, body []byte
 		return fail(CauseAttachment, dropped, true)
 	case dropped != "":
 		return fail(provider.CauseTooLong, dropped, true)
-	case e.isCutOff(r, reply, &a):
+	case r.isCutOff(reply, &a):
 		message := "the answer was cut off at the output cap"
 		if r.outputCap > 0 {
 			message += fmt.Sprintf(" of %d tokens", r.outputCap)
@@ -87,7 +87,7 @@ func (r *request) noteInvalid(answer string) (repeated bool) {
 }
 
 // details returns what is kept of a reply besides its answers.
-func (e *Executor) details(a *codec.Answer) string {
+func (c *Config) details(a *codec.Answer) string {
 	if a.Thoughts == "" && a.Logprobs == "" {
 		return ""
 	}
@@ -95,13 +95,13 @@ func (e *Executor) details(a *codec.Answer) string {
 		Reasoning string          `json:"reasoning,omitzero"`
 		Logprobs  json.RawMessage `json:"logprobs,omitempty"`
 	}{a.Thoughts, json.RawMessage(a.Logprobs)})
-	return e.Secrets.RedactDistinctive(string(text))
+	return c.Secrets.RedactDistinctive(string(text))
 }
 
 // isCutOff goes by the figures as well as the finish reason, since a gateway may say that all went well. A ready-made
 // request may end at its own cap, and JSON shows by itself that it is whole.
-func (e *Executor) isCutOff(r *request, reply *provider.Reply, a *codec.Answer) bool {
-	wantsJSON := r.codec != nil && (r.packed || e.Task.Answers != nil)
+func (r *request) isCutOff(reply *provider.Reply, a *codec.Answer) bool {
+	wantsJSON := r.codec != nil && (r.packed || r.config.Task.Answers != nil)
 	if r.ownCap || wantsJSON && gjson.Valid(a.Text) && gjson.Parse(a.Text).Type == gjson.JSON {
 		return false
 	}
@@ -112,7 +112,7 @@ func (e *Executor) isCutOff(r *request, reply *provider.Reply, a *codec.Answer) 
 func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]engine.Outcome, error) {
 	switch {
 	case r.packed:
-		return e.readPack(r, a.Text, body)
+		return r.readPack(a.Text, body)
 	case e.Task.Kind == task.Embedding:
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -124,67 +124,11 @@ func (e *Executor) read(r *request, a *codec.Answer, body []byte) ([]engine.Outc
 	case task.Ready:
 		output = e.Secrets.RedactDistinctive(string(body))
 	case task.Custom:
-		output, err = e.readCustom(r, a, body)
+		output, err = r.readCustom(a, body)
 	default:
-		output, err = e.check(a.Text)
+		output, err = e.checkAnswer(a.Text)
 	}
 	return []engine.Outcome{{Answered: true, Output: output}}, err
-}
-
-// check returns an answer as it is stored, if it is valid.
-func (e *Executor) check(text string) (string, error) {
-	text = e.Secrets.RedactDistinctive(text)
-	switch {
-	case strings.TrimSpace(text) == "":
-		return "", errEmpty
-	case e.Task.Answers != nil:
-		return e.Task.Answers.Read(text)
-	}
-	return text, nil
-}
-
-func (e *Executor) readCustom(r *request, a *codec.Answer, body []byte) (string, error) {
-	output := a.Text
-	if path := e.Task.Extract; path != "" {
-		value := gjson.GetBytes(body, path)
-		switch {
-		case value.Type == gjson.Null || !gjson.ValidBytes(body):
-			return "", errors.New("the reply has nothing at " + path)
-		case value.Type == gjson.String && e.Task.Answers == nil:
-			return e.Secrets.RedactKnown(value.Str), nil // Some APIs echo the request.
-		}
-		output = value.Raw
-	} else if r.info.API == provider.Unrecognised && !gjson.ValidBytes(body) {
-		return "", errors.New("the reply is not JSON")
-	}
-	return e.check(e.Secrets.RedactKnown(output))
-}
-
-// readPack asks again, alone, for the rows whose answer is invalid.
-func (e *Executor) readPack(r *request, text string, body []byte) ([]engine.Outcome, error) {
-	answers, err := pack.Decode(text, r.ids)
-	if err != nil {
-		return nil, err
-	}
-	outcomes, valid := make([]engine.Outcome, len(answers)), false
-	for i, answer := range answers {
-		text := answer.Raw
-		if answer.Type == gjson.Null || answer.Type == gjson.String && e.Task.Answers == nil {
-			text = answer.Str
-		}
-		var output string
-		output, err = e.check(text)
-		if err != nil {
-			failure := e.failure(provider.CauseInvalid, err.Error(), body, false)
-			outcomes[i] = engine.Outcome{Failure: failure, Again: true, Hint: hint{Group: 1}.encode()}
-			continue
-		}
-		outcomes[i], valid = engine.Outcome{Answered: true, Output: output}, true
-	}
-	if !valid {
-		return nil, err
-	}
-	return outcomes, nil
 }
 
 // noteReply learns from any reply with an answer in it, and reports whether the calls that wait should be formed anew.
@@ -222,7 +166,7 @@ func (e *Executor) noteAnswer(r *request, usage sluice.Usage, outcomes []engine.
 	if first && r.hint.Invalid && r.codec != nil && !t.suspects.searching() { // Only the whole schema has worked.
 		form := t.suspects.search.form
 		form.FullSchema = true
-		if _, err := e.codecsOf(t, form); err == nil {
+		if _, err := t.codecsOf(form); err == nil {
 			t.suspects.search.form = form
 		}
 	}

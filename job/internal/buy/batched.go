@@ -110,7 +110,7 @@ func (b *Batched) Encode(ready []*engine.Item, budgetLeft float64, callsOut int)
 	}
 	if err == nil {
 		q.budgetLeft = budgetLeft
-		r, err = e.encode(q, b.t, b.prices)
+		r, err = b.t.encode(q, b.prices)
 	}
 	if failure, is := errors.AsType[*engine.Failure](err); is {
 		call.Rejected = e.reject(q.items, failure)
@@ -158,10 +158,8 @@ func (b *Batched) restore(call *engine.RemoteCall, endpoint string) (*request, e
 		return nil, errors.New("the journal's record of a batch is damaged")
 	}
 	q := &question{items: call.Items, hint: decodeHint(call.Items[0].Hint), ids: m.IDs}
-	r := &request{
-		question: q, target: b.t, prices: b.prices, outputCap: m.Cap, ownCap: m.OwnCap,
-		estimate: m.Tokens, worst: call.Worst, sent: codec.Request{Cap: m.Cap},
-	}
+	r := b.t.newRequest(q, b.prices)
+	r.outputCap, r.ownCap, r.sent.Cap, r.estimate, r.worst = m.Cap, m.OwnCap, m.Cap, m.Tokens, call.Worst
 	r.shape = shape{form: m.Form, size: len(call.Items), packed: m.IDs != nil, isTrial: m.Trial}
 	if m.CapChosen {
 		r.chosenCap = m.Cap
@@ -174,7 +172,7 @@ func (b *Batched) restore(call *engine.RemoteCall, endpoint string) (*request, e
 
 	var err error
 	e.mu.Lock()
-	r.codecs, err = e.codecsOf(b.t, m.Form)
+	r.codecs, err = b.t.codecsOf(m.Form)
 	e.mu.Unlock()
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package buy
 
 import (
 	"math/rand/v2"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 func cappedTarget(tokens, rows int, charging sluice.Charging) *target {
 	limit := sluice.Limit{N: tokens, Burst: tokens, Unit: sluice.Tokens, Per: time.Minute}
 	return &target{
+		mu:    new(sync.Mutex),
 		quota: quota{limits: []sluice.LimitStatus{{Limit: limit, Remaining: tokens}}, charging: charging, left: rows},
 	}
 }
@@ -47,7 +49,7 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 		"reasoning":   func(r *rand.Rand) int { return 600 + r.IntN(5400) },
 	} {
 		for seed := range uint64(10) {
-			rng, e := rand.New(rand.NewPCG(seed, 1)), &Executor{}
+			rng := rand.New(rand.NewPCG(seed, 1))
 			target := cappedTarget(100_000, rows, sluice.Charging{Kept: true})
 			used, wasted, charged := 0, 0, 0
 			for range rows {
@@ -57,7 +59,7 @@ func TestAskingAgainWastesUnderThreePerCentOfTheTokens(t *testing.T) {
 					wasted += input + r.outputCap
 					charged += input + r.outputCap
 					r.chosenCap = r.outputCap
-					r.outputCap = e.higherCap(r, sluice.Usage{Input: input, Output: r.outputCap})
+					r.outputCap = r.higherCap(sluice.Usage{Input: input, Output: r.outputCap})
 				}
 				used += input + output
 				charged += input + r.outputCap

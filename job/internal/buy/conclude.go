@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
@@ -83,7 +82,7 @@ func (e *Executor) concludeNoReply(r *request, result *send.Result) conclusion {
 		unreachable.Err = errors.New(e.Secrets.Redact(errors.Unwrap(err).Error()))
 		return e.giveUpOn(r, unreachable)
 	case result.Expired:
-		return e.giveUpOn(r, e.waitError(err, r.target))
+		return e.giveUpOn(r, r.target.waitError(err))
 	case result.ProviderFault:
 		return conclusion{outcomes: r.again()}
 	case errors.Is(err, send.ErrReplyTooLarge):
@@ -120,10 +119,10 @@ func (e *Executor) concludeRejection(r *request, resp *response) (c conclusion) 
 	// A provider that rejects its model's own output has generated it, and may bill it without saying how much.
 	generated := reply.Cause == provider.CauseCutOff || reply.Cause == provider.CauseInvalidOutput
 	if reply.UsageKnown || generated {
-		c.receipt = e.receipt(r, reply)
+		c.receipt = r.receipt(reply)
 	}
 	if generated {
-		c.recall = e.noteAccepted(r)
+		c.recall = r.noteAccepted()
 	}
 	if !resp.unjudged && !resp.expired && !resp.providerFault {
 		if c.outcomes = e.askAnotherWay(r, reply, resp.status); c.outcomes != nil {
@@ -140,8 +139,8 @@ func (e *Executor) concludeRejection(r *request, resp *response) (c conclusion) 
 		c.outcomes = r.again()
 	case resp.expired:
 		expired := errors.New("the provider has been failing for longer than the longest wait allowed")
-		return e.giveUpOn(r, e.waitError(expired, r.target))
-	case e.concernsAccount(r, resp):
+		return e.giveUpOn(r, r.target.waitError(expired))
+	case r.concernsAccount(resp):
 		return e.giveUpOn(r, &AccountError{Target: r.target.Name, Cause: reply.Cause, Message: failure.Message})
 	case resp.providerFault, isBusy:
 		c.outcomes = r.again()
@@ -155,7 +154,7 @@ func (e *Executor) concludeRejection(r *request, resp *response) (c conclusion) 
 }
 
 // concernsAccount reports whether no call to the target can work.
-func (e *Executor) concernsAccount(r *request, resp *response) bool {
+func (r *request) concernsAccount(resp *response) bool {
 	if resp.status == http.StatusPaymentRequired && len(r.items) > 1 {
 		return false // The balance may afford a smaller call.
 	}
@@ -167,50 +166,6 @@ func (e *Executor) concernsAccount(r *request, resp *response) bool {
 	}
 	ownAddress := r.codec == nil && resp.status == http.StatusNotFound
 	return resp.Class == provider.BadAccount && !ownAddress
-}
-
-// receipt prices a reply, and learns by how much the provider's own figure exceeds that.
-func (e *Executor) receipt(r *request, reply *provider.Reply) engine.Receipt {
-	t := r.target
-	receipt := engine.Receipt{Target: t.Name, Cap: r.outputCap, Usage: reply.Billed, Cached: reply.CachedInput}
-	receipt.Cost = r.price(reply)
-	if reply.Cost > 0 && receipt.Cost > 0 && t.Provider != nil && t.Provider.StatesCost {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		t.markup = max(t.markup, reply.Cost/receipt.Cost)
-		receipt.Cost = reply.Cost
-	}
-	return receipt
-}
-
-// price returns what a reply costs at the request's prices. One that does not say what it used counts at its worst,
-// but for embeddings, whose size is known before.
-func (r *request) price(reply *provider.Reply) float64 {
-	price, usage := r.prices, reply.Billed
-	switch {
-	case usage.Input > 0:
-	case len(r.sent.Texts) > 0 && r.estimate > 0:
-		usage.Input = r.estimate + nonASCII(r.sent.Texts)
-	default:
-		return r.worst
-	}
-	input := float64(usage.Input - reply.CachedInput)
-	if r.codec != nil {
-		input += float64(reply.CacheWrites) * (max(r.codec.Caching().WriteFactor, 1) - 1)
-	}
-	return (price.Input*input + price.Cached*float64(reply.CachedInput) + price.Output*float64(usage.Output)) / perMillion
-}
-
-// nonASCII counts the characters that are likely to take a token each, rather than a part of one.
-func nonASCII(texts []string) (n int) {
-	for _, text := range texts {
-		for _, char := range text {
-			if char >= utf8.RuneSelf {
-				n++
-			}
-		}
-	}
-	return n
 }
 
 // reject returns the outcomes of items that cannot be sent.
@@ -278,31 +233,11 @@ func (e *Executor) moveOn(r *request, f *engine.Failure, h *hint) bool {
 
 // cutOff returns the outcomes of an answer that ended at its cap.
 func (e *Executor) cutOff(r *request, usage sluice.Usage, f *engine.Failure) []engine.Outcome {
-	higher := e.higherCap(r, usage)
+	higher := r.higherCap(usage)
 	r.hint.Cap = max(r.hint.Cap, higher)
 	if higher > 0 && len(r.items) == 1 {
 		return []engine.Outcome{{Failure: f, Again: true, Hint: r.hint.encode()}}
 	}
 	r.hint.AtCeiling = e.MaxTokens == 0 && len(r.items) == 1
 	return e.fail(r.question, r, f)
-}
-
-// higherCap returns the cap with which to ask again for an answer that was cut off, or 0 if more would not help.
-func (e *Executor) higherCap(r *request, usage sluice.Usage) int {
-	// An answer that ends well short of its cap has met the end of the context instead.
-	if r.chosenCap == 0 || usage.Output > 0 && usage.Output < r.chosenCap/2 {
-		return 0
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	t := r.target
-	higher := t.caps.higher(r.hint, usage, r.packed, len(r.items), r.chosenCap)
-	if higher > r.chosenCap && len(r.items) == 1 {
-		t.suspects.doubtMaxCap(r.chosenCap)
-	}
-	higher = min(higher, t.ceiling(r.estimate))
-	if higher <= r.chosenCap {
-		return 0
-	}
-	return higher
 }

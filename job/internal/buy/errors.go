@@ -48,24 +48,25 @@ func (e *PackError) Error() string {
 		e.Size, 100*e.Changed, 100*e.Low, 100*e.High, e.Checked)
 }
 
-func (e *Executor) failure(cause, message string, body []byte, permanent bool) *engine.Failure {
+// failure describes a failed attempt, without secrets.
+func (c *Config) failure(cause, message string, body []byte, permanent bool) *engine.Failure {
 	// Cutting first bounds the work. The excess leaves room for a secret that the second cut would split.
-	raw := e.Secrets.Redact(string(body[:min(len(body), 2*maxRaw)]))
+	raw := c.Secrets.Redact(string(body[:min(len(body), 2*maxRaw)]))
 	return &engine.Failure{
-		Cause: cause, Message: e.Secrets.Redact(strings.TrimPrefix(message, "sluice: ")),
+		Cause: cause, Message: c.Secrets.Redact(strings.TrimPrefix(message, "sluice: ")),
 		Raw: []byte(raw[:min(len(raw), maxRaw)]), Permanent: permanent,
 	}
 }
 
-// waitError adds what the provider last said.
-func (e *Executor) waitError(cause error, t *target) *WaitError {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+// waitError describes a wait that is too long, with what the provider last said.
+func (t *target) waitError(cause error) *WaitError {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	message := strings.TrimPrefix(cause.Error(), "sluice: ")
 	if t.message != "" {
 		message += "; the provider said: " + t.message
 	}
 	long, held := errors.AsType[*sluice.WaitError](cause)
 	learned := held && (long.Hold.Cause == sluice.Paused || long.Hold.Source != sluice.Declared)
-	return &WaitError{Message: e.Secrets.Redact(message), Learned: learned}
+	return &WaitError{Message: t.config.Secrets.Redact(message), Learned: learned}
 }

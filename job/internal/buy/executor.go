@@ -3,9 +3,12 @@
 // A call takes these steps:
 //
 //	group.go, packsize.go     how many items go into it
-//	request.go                the items become a request for each target that may take them
+//	question.go               the items are read
+//	request.go                they become a request for each target that may take them
 //	package send              delivers one of those, to the first target that has room
 //	conclude.go, answer.go    the response becomes an outcome for each item
+//
+// What differs between the kinds of task is in model.go, ready.go and custom.go.
 //
 // [Batched] has the same requests written and the same responses read for package remote, which uses a Batch API.
 //
@@ -24,26 +27,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
-	"github.com/sluice/sluice/internal/provider/codec"
 	"github.com/sluice/sluice/internal/send"
 	"github.com/sluice/sluice/job/internal/problem"
 	"github.com/sluice/sluice/job/internal/task"
 )
 
 const (
-	// AutoPack is the [Config.Pack] that lets the executor choose.
-	AutoPack = -1
-
 	// leastWaiting calls keep any limiter fed while few are in flight. More would only be formed early, before
 	// what the calls ahead of them teach.
 	leastWaiting = 8
@@ -53,43 +52,11 @@ const (
 	mediaMemory = 32 << 20
 )
 
-// Config says what to buy, and where.
-type Config struct {
-	Task    *task.Task
-	Secrets *task.Secrets
-	Targets []Target
-	// MaxTokens is the cap for one row's answer. Zero lets the executor choose.
-	MaxTokens int
-	// Pack is the number of rows in a call, or [AutoPack]. Zero is 1.
-	Pack int
-	// IgnoreCheck keeps packs of a given size going although they change answers.
-	IgnoreCheck bool
-	Structured  codec.Structured
-	Attempts    int
-	Priority    int
-	Timeout     time.Duration
-	// WantsVariety says that equal rows are asked apart, for answers that may differ.
-	WantsVariety bool
-	// Details keeps the reasoning and the logprobs of each answer.
-	Details bool
-	// Budgeted says that every request needs a cap, so that its cost is bounded.
-	Budgeted bool
-
-	// CheckVector returns an error for a vector that the results could not hold.
-	CheckVector func(vector string) error
-
-	// Job is loaded. Sample, if positive, is how many of its rows are bought.
-	Job    *engine.Job
-	Sample int
-	Logger *slog.Logger
-}
-
-// An Executor is safe for concurrent use.
+// An Executor decides what concerns all targets: the size of calls, where they may go, and what follows a failure.
+// It is safe for concurrent use.
 type Executor struct {
 	Config
-	Check *SpotCheck
-	// jobID keeps the idempotency keys of two jobs apart.
-	jobID      string
+	Check      *SpotCheck
 	remembered memory
 	targets    []*target
 	media      *semaphore.Weighted
@@ -103,21 +70,6 @@ type Executor struct {
 	mu      sync.Mutex
 	grouper grouper
 	vectors vectors
-	// rowTokens is the recent size of a row.
-	rowTokens float64
-}
-
-// Validate checks that every target can be asked what the task asks. It needs no Job.
-func (c *Config) Validate() error {
-	for i := range c.Targets {
-		if _, err := c.newCodecs(&c.Targets[i], codec.Form{Structured: c.Structured}); err != nil {
-			return problem.AsInvalid(err)
-		}
-	}
-	if c.packs() && !c.Task.Answers.HasClosedValues() {
-		c.Logger.Warn("packed answers cannot be checked against single ones, as no field has a fixed set of values")
-	}
-	return nil
 }
 
 // New returns an executor that goes on from what the job's journal holds.
@@ -215,6 +167,12 @@ func (e *Executor) do(ctx context.Context, call *engine.Call) ([]engine.Outcome,
 	return c.outcomes, c.err
 }
 
+func (e *Executor) refreshQuotas(force bool) {
+	for _, t := range e.targets {
+		t.refreshQuota(force)
+	}
+}
+
 // prepare encodes a call for each target that may take it. A [*engine.Failure] concerns only its items.
 func (e *Executor) prepare(ctx context.Context, call *engine.Call) (q *question, release func(), err error) {
 	if len(e.Task.Attach) > 0 {
@@ -240,6 +198,60 @@ func (e *Executor) prepare(ctx context.Context, call *engine.Call) (q *question,
 	return q, func() { e.media.Release(size) }, nil
 }
 
+// encodeAll makes a request for each target that is in use and has not failed these items.
+func (e *Executor) encodeAll(q *question) error {
+	e.mu.Lock()
+	usable := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return t.stopped != nil })
+	stopped := e.targets[0].stopped
+	if len(usable) == 0 {
+		e.mu.Unlock()
+		return &engine.StopError{Err: stopped}
+	}
+	usable = slices.DeleteFunc(usable, func(t *target) bool { return !q.mayGoTo(t) })
+	// A target that is being searched gets only the search's row, unless no other is left.
+	searched := func(t *target) bool { return t.suspects.searching() && t.suspects.row != q.items[0].Key }
+	if others := slices.DeleteFunc(slices.Clone(usable), searched); len(others) > 0 {
+		usable = others
+	}
+	e.mu.Unlock()
+	skipped := func(t *target) bool { return slices.Contains(q.hint.Skip, t.Name) }
+	if untried := slices.DeleteFunc(slices.Clone(usable), skipped); len(untried) > 0 {
+		usable = untried
+	}
+	var failure error = errTargetGone
+	for _, t := range usable {
+		r, err := t.encode(q, t.Price)
+		if err != nil {
+			failure = err
+			continue
+		}
+		q.requests = append(q.requests, r)
+	}
+	if len(q.requests) == 0 {
+		return failure
+	}
+	return nil
+}
+
+// sendable returns the request as the attempt loop takes it.
+func (e *Executor) sendable(r *request, call *engine.Call) *send.Call {
+	t := r.target
+	r.call = t.newCall(r.http, r.body, r.info)
+	r.call.Cost.Input = max(r.estimate-r.free, 1)
+	// The row of a search goes to another target only if its own is unavailable.
+	isElsewhere := !r.isTrial && slices.ContainsFunc(r.requests, func(other *request) bool { return other.isTrial })
+	r.call.Concurrency, r.call.Fallback = t.concurrency, t.Fallback && !r.isTrial || isElsewhere
+	e.mu.Lock()
+	r.returnsRefusals = e.hasSuspect(r) && !t.suspects.limited && r.hint.Refusals < refusalsInARow
+	e.mu.Unlock()
+	r.call.ReturnRefusals = r.returnsRefusals
+	r.call.CanSpareAttempt = call.Items[0].Attempt == 1 && e.Attempts >= engine.DefaultAttempts
+	if t.hasControl() {
+		r.call.Control = func() send.Control { return t.control(r, call) }
+	}
+	return r.call
+}
+
 // notSent deals with a call that no target admitted.
 func (e *Executor) notSent(ctx context.Context, call *engine.Call, q *question, err error) ([]engine.Outcome, error) {
 	long, isLong := errors.AsType[*sluice.WaitError](err)
@@ -248,8 +260,7 @@ func (e *Executor) notSent(ctx context.Context, call *engine.Call, q *question, 
 		return nil, ctx.Err()
 	case errors.As(err, new(*sluice.TooLargeError)):
 		r := q.requests[0]
-		lowered := e.fitsLimitNow(r)
-		if lowered {
+		if r.fitsLimitNow() {
 			call.RecallOthers()
 			return q.again(), nil
 		}
@@ -257,7 +268,7 @@ func (e *Executor) notSent(ctx context.Context, call *engine.Call, q *question, 
 		e.Check.noteAlone(q.items[0], &outcomes[0])
 		return outcomes, nil
 	case isLong:
-		return nil, &engine.StopError{Err: e.waitError(long, q.requests[0].target), LetOthersGo: true}
+		return nil, &engine.StopError{Err: q.requests[0].target.waitError(long), LetOthersGo: true}
 	}
 	return nil, &engine.StopError{Err: err}
 }
@@ -274,4 +285,21 @@ func (e *Executor) Reopen(cause, hintText string, outputCap int) bool {
 		return outputCap < e.MaxTokens
 	}
 	return outputCap > 0 && !decodeHint(hintText).AtCeiling
+}
+
+// stop takes a target out of use. It returns an error once none is left.
+func (e *Executor) stop(t *target, reason error) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	first := t.stopped == nil
+	if first {
+		t.stopped = reason
+	}
+	if !slices.ContainsFunc(e.targets, func(t *target) bool { return t.stopped == nil }) {
+		return e.targets[0].stopped
+	}
+	if first {
+		e.Logger.Warn("going on without "+t.Name, "reason", strings.TrimPrefix(reason.Error(), "sluice: "))
+	}
+	return nil
 }

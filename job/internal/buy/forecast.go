@@ -13,14 +13,9 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/job/internal/buy/pack"
-	"github.com/sluice/sluice/job/internal/task/schema"
 )
 
 const (
-	// Before any answer is known, a field with a fixed set of values is taken to have so many tokens, and any
-	// other answer or field textTokens.
-	closedFieldTokens = 10
-	textTokens        = 100
 	// assumedCapFactor is about how far above the mean answer a chosen cap settles.
 	assumedCapFactor = 1.5
 	// maxListedLines bounds the rows that a forecast names.
@@ -72,104 +67,120 @@ func (d *Demand) time(share float64) time.Duration {
 	return wait
 }
 
-// assumedOutput guesses the tokens in one row's answer.
-func (c *Config) assumedOutput() int {
-	tokens := 0
-	for _, f := range c.Task.Answers.Fields() {
-		if f.Closed {
-			tokens += closedFieldTokens
-		} else {
-			tokens += textTokens
-		}
-	}
-	if tokens == 0 {
-		return textTokens
-	}
-	return tokens
-}
-
-// closedOutput is assumedOutput if all fields have a fixed set of values, and otherwise 0.
-func (c *Config) closedOutput() int {
-	fields := c.Task.Answers.Fields()
-	if len(fields) == 0 || slices.ContainsFunc(fields, func(f schema.Field) bool { return !f.Closed }) {
-		return 0
-	}
-	return c.assumedOutput()
-}
-
-// Account returns the name of the quota that an item's call to a target would use.
-func (e *Executor) Account(target int, item *engine.Item, declared string) (name string, known bool) {
-	t := e.targets[target]
-	if t.usual().http != nil {
-		return t.usual().info.Account.Name(declared), true
-	}
-	q, err := e.newQuestion([]*engine.Item{item})
-	if err != nil {
-		return "", false
-	}
-	r, err := e.encode(q, t, t.Price)
-	if err != nil {
-		return "", false
-	}
-	t.quota.models = append(t.quota.models, r.info.Model)
-	return r.info.Account.Name(declared), true
-}
-
-// SetQuota tells the executor what a store knows of a target's quota.
-func (e *Executor) SetQuota(target int, s sluice.Snapshot) {
-	e.targets[target].quota.update(&e.targets[target].Target, s)
-}
-
 // A forecaster adds up what the calls would take if all went to one target.
 type forecaster struct {
 	Forecast
 	target *target
+	// check is nil but for the first target, which stands for all in the spot checks.
+	check *SpotCheck
 	// output is the expected tokens of one row's answer.
 	output int
 }
 
-// Forecast plans the calls for items without making any. MeanOutput is the length of the job's answers so far,
-// or 0. The executor is of no other use afterwards.
-func (e *Executor) Forecast(items iter.Seq2[*engine.Item, error], meanOutput int) (Forecast, error) {
+// A QuotaReader returns what is known of an account's quota.
+type QuotaReader func(provider.Account) (sluice.Snapshot, error)
+
+// NewForecast plans the calls of a run without making any.
+func NewForecast(config *Config, selection engine.Selection, readQuota QuotaReader) (Forecast, error) {
+	e, err := New(config)
+	if err != nil {
+		return Forecast{}, err
+	}
+	status, err := e.Job.Status()
+	if err != nil {
+		return Forecast{}, err
+	}
+	selection.Shuffle, selection.Reopen = false, e.Reopen
+	items := e.Job.Pending(selection)
+	if err := e.readQuotas(items, readQuota); err != nil {
+		return Forecast{}, err
+	}
+	meanOutput := status.OutputTokens / max(status.Answers, status.Answered-status.Duplicates, 1)
 	var each []*forecaster
 	for _, t := range e.targets {
 		if !t.Fallback {
-			each = append(each, e.newForecaster(t, meanOutput))
+			each = append(each, newForecaster(t, meanOutput))
 		}
 	}
+	each[0].check = e.Check
+	if err := e.planCalls(each, items); err != nil {
+		return Forecast{}, err
+	}
+	return combine(each), nil
+}
+
+// readQuotas gives each target the quota of the account that the first item would use there.
+func (e *Executor) readQuotas(items iter.Seq2[*engine.Item, error], read QuotaReader) error {
+	for first, err := range items {
+		if err != nil {
+			return err
+		}
+		for _, t := range e.targets {
+			account, known := t.accountFor(first)
+			if !known {
+				continue
+			}
+			snapshot, err := read(account)
+			if err != nil {
+				return err
+			}
+			t.quota.update(&t.Target, snapshot)
+		}
+		break
+	}
+	return nil
+}
+
+// accountFor returns the account that an item's call would use. A row that spells out its request may name any.
+func (t *target) accountFor(item *engine.Item) (account provider.Account, known bool) {
+	if t.usual().http != nil {
+		return t.usual().info.Account, true
+	}
+	q, err := t.config.newQuestion([]*engine.Item{item})
+	if err != nil {
+		return account, false
+	}
+	r, err := t.encode(q, t.Price)
+	if err != nil {
+		return account, false
+	}
+	t.quota.models = append(t.quota.models, r.info.Model)
+	return r.info.Account, true
+}
+
+// planCalls divides items into calls as a run would once its sizes have settled, and adds each to the forecasts.
+func (e *Executor) planCalls(each []*forecaster, items iter.Seq2[*engine.Item, error]) error {
 	e.grouper.size = math.MaxInt32
+	lookahead := 0
+	if e.groups() {
+		lookahead, _ = e.groupBounds()
+		lookahead = max(lookahead, pack.MaxChosen)
+	}
 	var ready []*engine.Item
-	plan := func(keep int) error {
+	planAllBut := func(keep int) error {
 		for len(ready) > keep {
 			n := e.Take(ready, engine.Activity{Left: e.targets[0].quota.left})
-			if err := e.addCall(each, ready[:n]); err != nil {
+			if err := addCall(each, ready[:n]); err != nil {
 				return err
 			}
 			ready = ready[n:]
 		}
 		return nil
 	}
-	lookahead := 0
-	if e.groups() {
-		lookahead, _ = e.groupBounds()
-		lookahead = max(lookahead, pack.MaxChosen)
-	}
 	for item, err := range items {
 		if err == nil {
 			ready = append(ready, item)
-			err = plan(lookahead)
+			err = planAllBut(lookahead)
 		}
 		if err != nil {
-			return Forecast{}, err
+			return err
 		}
 	}
-	if err := plan(0); err != nil {
-		return Forecast{}, err
-	}
-	return combine(each), nil
+	return planAllBut(0)
 }
 
-func (e *Executor) newForecaster(t *target, meanOutput int) *forecaster {
+// newForecaster takes the mean length of the job's answers so far, or 0.
+func newForecaster(t *target, meanOutput int) *forecaster {
 	f := &forecaster{target: t, output: meanOutput}
 	if single := &t.caps.lengths[forRow]; len(single.samples) > 0 {
 		f.output = single.mean().Output
@@ -186,22 +197,18 @@ func (e *Executor) newForecaster(t *target, meanOutput int) *forecaster {
 	return f
 }
 
-func (e *Executor) addCall(each []*forecaster, items []*engine.Item) error {
-	q, err := e.newQuestion(items)
+// addCall adds a call to each forecast. The first also counts the rows that no target could take.
+func addCall(each []*forecaster, items []*engine.Item) error {
+	first := each[0]
+	q, err := first.target.config.newQuestion(items)
 	if errors.As(err, new(*engine.StopError)) {
 		return err
 	}
 	sendable := false
 	for _, f := range each {
-		if err != nil {
-			break
-		}
-		r, err := e.encode(q, f.target, f.target.Price)
-		if err == nil && e.addRequest(f, r) {
-			sendable = true
-		}
+		sendable = err == nil && f.add(q) || sendable
 	}
-	if first := each[0]; !sendable {
+	if !sendable {
 		first.Unsendable += len(items)
 		if len(first.Lines) < maxListedLines {
 			first.Lines = append(first.Lines, items[0].Line)
@@ -210,10 +217,14 @@ func (e *Executor) addCall(each []*forecaster, items []*engine.Item) error {
 	return nil
 }
 
-// addRequest reports whether the request can fit the target's limits.
-func (e *Executor) addRequest(f *forecaster, r *request) bool {
-	t, rows := f.target, len(r.items)
-	usage, outputCap := sluice.Usage{Input: r.estimate, Output: e.expectedOutput(f, r)}, r.outputCap
+// add counts a call, unless it cannot be written for the target or can never fit its limits.
+func (f *forecaster) add(q *question) (sendable bool) {
+	t := f.target
+	r, err := t.encode(q, t.Price)
+	if err != nil {
+		return false
+	}
+	usage, outputCap := sluice.Usage{Input: r.estimate, Output: f.expectedOutput(r)}, r.outputCap
 	if r.chosenCap > 0 {
 		outputCap = min(outputCap, max(int(assumedCapFactor*float64(usage.Output)), leastCap))
 	}
@@ -223,7 +234,7 @@ func (e *Executor) addRequest(f *forecaster, r *request) bool {
 		}
 	}
 	if f.Calls == 0 {
-		f.FirstCost, f.Example = r.worst, e.example(r)
+		f.FirstCost, f.Example = r.worst, r.example()
 	}
 	reply := provider.Reply{Billed: usage}
 	// A cache is counted on only where it must be asked for, since only then does the provider promise it.
@@ -235,7 +246,7 @@ func (e *Executor) addRequest(f *forecaster, r *request) bool {
 		}
 	}
 	f.Calls++
-	f.Pack = max(f.Pack, rows)
+	f.Pack = max(f.Pack, len(r.items))
 	f.Usage.Input += reply.Billed.Input
 	f.Usage.Output += reply.Billed.Output
 	f.Cached += reply.CachedInput
@@ -250,29 +261,26 @@ func (e *Executor) addRequest(f *forecaster, r *request) bool {
 			d.Total += t.quota.charging.Cost(d.Limit.Unit, usage, outputCap)
 		}
 	}
-	if r.packed {
-		e.addChecks(f, r)
+	if r.packed && f.check != nil {
+		f.addChecks(r)
 	}
 	return true
 }
 
 // addChecks counts the spot checks of a pack, as if all agreed.
-func (e *Executor) addChecks(f *forecaster, r *request) {
-	if f.target != e.targets[0] {
-		return
-	}
+func (f *forecaster) addChecks(r *request) {
 	answered := engine.Outcome{Answered: true}
 	outcomes := slices.Repeat([]engine.Outcome{answered}, len(r.items))
-	e.Check.notePack(r.items[0].Key, f.target.Name, outcomes)
+	f.check.notePack(r.items[0].Key, f.target.Name, outcomes)
 	for i, o := range outcomes {
 		if o.Again {
-			e.Check.noteAlone(&engine.Item{Hint: o.Hint}, new(answered))
-			_ = e.addCall([]*forecaster{f}, r.items[i:i+1]) // The item has been read before.
+			f.check.noteAlone(&engine.Item{Hint: o.Hint}, new(answered))
+			_ = addCall([]*forecaster{f}, r.items[i:i+1]) // The item has been read before.
 		}
 	}
 }
 
-func (e *Executor) expectedOutput(f *forecaster, r *request) int {
+func (f *forecaster) expectedOutput(r *request) int {
 	perRow := f.output
 	switch {
 	case r.info.API.Embeds() || r.info.API == provider.Unrecognised:
@@ -280,7 +288,7 @@ func (e *Executor) expectedOutput(f *forecaster, r *request) int {
 	case !f.Measured && r.chosenCap == 0 && r.outputCap > 0:
 		return r.outputCap
 	case !f.Measured:
-		perRow = e.assumedOutput()
+		perRow = r.config.assumedOutput()
 	}
 	if r.packed {
 		perRow += pack.IDTokens
@@ -292,7 +300,7 @@ func (e *Executor) expectedOutput(f *forecaster, r *request) int {
 }
 
 // example returns a request as a person would read it.
-func (e *Executor) example(r *request) string {
+func (r *request) example() string {
 	body := r.body
 	if len(r.sent.Media) > 0 {
 		sent := r.sent
@@ -302,7 +310,8 @@ func (e *Executor) example(r *request) string {
 		}
 		body = r.codec.Encode(sent)
 	}
-	return e.Secrets.Redact(r.http.Method+" "+r.http.URL.Redacted()) + "\n" + e.Secrets.Redact(string(body))
+	redact := r.config.Secrets.Redact
+	return redact(r.http.Method+" "+r.http.URL.Redacted()) + "\n" + redact(string(body))
 }
 
 // combine shares the calls among the targets as their limits would.

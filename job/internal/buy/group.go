@@ -1,6 +1,7 @@
 package buy
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -29,6 +30,14 @@ type grouper struct {
 	wins, patience int
 	// density is the tokens that the provider counts for each that is estimated. It is at least 1.
 	density float64
+	// rowTokens is the recent size of a row.
+	rowTokens float64
+}
+
+func (g *grouper) noteRow(tokens int) {
+	const weight = 64 // The size follows about the last so many rows.
+	g.rowTokens = cmp.Or(g.rowTokens, float64(tokens))
+	g.rowTokens += (float64(tokens) - g.rowTokens) / weight
 }
 
 // noteCount learns from the provider's count of a call's tokens, and reports whether calls should now be smaller.
@@ -115,7 +124,7 @@ func (e *Executor) take(ready []*engine.Item, most, calls int) int {
 			break
 		}
 		own, withAnswer := e.itemTokens(item)
-		e.noteRow(own)
+		e.grouper.noteRow(own)
 		tokens -= withAnswer
 		if n > 0 && tokens < 0 {
 			break

@@ -12,8 +12,6 @@ const (
 	leastGain  = 1.2
 	// A larger size is tried only if it would save trialPayback times what its checks cost, since it may fail.
 	trialPayback = 2
-	// rowWeight makes the size of a row follow about the last so many.
-	rowWeight = 64
 )
 
 // A packCost says what packs of each size take from a target's quota.
@@ -85,13 +83,6 @@ func (e *Executor) packSize() int {
 	if output <= 0 {
 		output = e.assumedOutput()
 	}
-	row := sluice.Usage{Input: int(e.rowTokens), Output: output}
+	row := sluice.Usage{Input: int(e.grouper.rowTokens), Output: output}
 	return packCost{quota: &t.quota, row: row, shared: [2]int{t.shared(false), t.shared(true)}}.choose(most, trial)
-}
-
-func (e *Executor) noteRow(tokens int) {
-	if e.rowTokens == 0 {
-		e.rowTokens = float64(tokens)
-	}
-	e.rowTokens += (float64(tokens) - e.rowTokens) / rowWeight
 }

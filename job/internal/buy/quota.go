@@ -66,27 +66,25 @@ func (q *quota) update(t *Target, s sluice.Snapshot) {
 	}
 }
 
-// refreshQuotas reads the limiters again if that is due, or if force is set.
-func (e *Executor) refreshQuotas(force bool) {
-	for _, t := range e.targets {
-		e.mu.Lock()
-		due := t.Sender != nil && !t.batched && (force || time.Since(t.quota.read) >= quotaFreshness)
-		if due {
-			t.quota.read = time.Now()
+// refreshQuota reads the target's limiter again if that is due, or if force is set.
+func (t *target) refreshQuota(force bool) {
+	t.mu.Lock()
+	due := t.Sender != nil && !t.batched && (force || time.Since(t.quota.read) >= quotaFreshness)
+	if due {
+		t.quota.read = time.Now()
+	}
+	account := t.quota.account
+	t.mu.Unlock()
+	if !due {
+		return
+	}
+	snapshots := t.Sender.Snapshots()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range snapshots {
+		if s.Account == account || account == "" && len(snapshots) == 1 {
+			t.quota.update(&t.Target, s)
 		}
-		account := t.quota.account
-		e.mu.Unlock()
-		if !due {
-			continue
-		}
-		snapshots := t.Sender.Snapshots()
-		e.mu.Lock()
-		for _, s := range snapshots {
-			if s.Account == account || account == "" && len(snapshots) == 1 {
-				t.quota.update(&t.Target, s)
-			}
-		}
-		e.mu.Unlock()
 	}
 }
 

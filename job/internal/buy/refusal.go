@@ -20,7 +20,7 @@ func (e *Executor) askAnotherWay(r *request, reply *provider.Reply, status int) 
 	if e.Task.Kind == task.Custom || !aboutSize && !mayPass && !unexplained {
 		return nil
 	}
-	if cause == provider.CauseTooLarge && e.fitsLimitNow(r) {
+	if cause == provider.CauseTooLarge && r.fitsLimitNow() {
 		return r.again()
 	}
 
@@ -70,32 +70,30 @@ func (e *Executor) hasSuspect(r *request) bool {
 }
 
 // fitsLimitNow reports whether a request that was too large for a limit would now get a cap that fits it.
-func (e *Executor) fitsLimitNow(r *request) bool {
+func (r *request) fitsLimitNow() bool {
 	if r.chosenCap == 0 {
 		return false
 	}
-	if !r.target.batched {
-		e.refreshQuotas(true)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	r.target.refreshQuota(true)
+	r.target.mu.Lock()
+	defer r.target.mu.Unlock()
 	room := r.target.quota.capRoom(r.estimate)
 	return leastCap <= room && room < r.chosenCap
 }
 
 // noteAccepted notes that the server has taken a request, and reports whether the form has changed.
-func (e *Executor) noteAccepted(r *request) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+func (r *request) noteAccepted() bool {
 	t := r.target
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if r.hint.LowCap {
 		t.caps.lowFrom = min(cmp.Or(t.caps.lowFrom, r.estimate), r.estimate)
 	}
 	r.hint.Refusals = 0
 	notes := t.suspects.accept(r.shape)
-	_, _ = e.codecsOf(t, t.suspects.search.form) // A request has been written in this form, so they can be made.
+	_, _ = t.codecsOf(t.suspects.search.form) // A request has been written in this form, so they can be made.
 	for _, note := range notes {
-		e.Logger.Info(t.Name + ": " + note)
+		r.config.Logger.Info(t.Name + ": " + note)
 	}
 	return len(notes) > 0
 }
