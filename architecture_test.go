@@ -42,7 +42,7 @@ var mayImport = map[string][]string{
 	},
 	"job/internal/buy": {
 		".", "internal/engine", "internal/provider", "internal/send",
-		"job/internal/data/record", "job/internal/problem", "job/internal/task",
+		"job/internal/data/record", "job/internal/data/tempfile", "job/internal/problem", "job/internal/task",
 	},
 }
 

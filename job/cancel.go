@@ -24,13 +24,12 @@ func Cancel(ctx context.Context, name string, change func(*Spec) error, opts Opt
 	if out, err := last.job.RemoteBatches(); err != nil || len(out) == 0 {
 		return nil, err
 	}
-	s, err := last.resume(ctx, opts, func(spec *Spec) error {
-		spec.BatchAPI = true
-		if change == nil {
-			return nil
-		}
-		return change(spec)
-	})
+	spec, elsewhere, err := last.spec(change)
+	if err != nil {
+		return nil, err
+	}
+	spec.BatchAPI = true
+	s, err := last.resume(ctx, spec, elsewhere, opts)
 	if err != nil {
 		return nil, err
 	}

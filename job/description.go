@@ -4,11 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/job/internal/data/folder"
@@ -174,9 +173,8 @@ func (d *description) loss(before *description, e *engine.OutdatedError) string 
 			e.Answers, answers(e.Total), before.Source)
 	}
 	var changed []string
-	for _, setting := range Settings() {
-		isSame := reflect.DeepEqual(setting.in(&d.Spec).Interface(), setting.in(&before.Spec).Interface())
-		if setting.has("shaping") && !isSame {
+	for _, setting := range changedSettings(&before.Spec, &d.Spec) {
+		if setting.has("shaping") {
 			changed = append(changed, "`"+setting.Name+"`")
 		}
 	}
@@ -192,10 +190,7 @@ func (d *description) loss(before *description, e *engine.OutdatedError) string 
 }
 
 func answers(n int) string {
-	if n == 1 {
-		return "1 answer"
-	}
-	return humanize.Comma(int64(n)) + " answers"
+	return english.Plural(n, "answer", "")
 }
 
 // wroteToServer reports whether the results went to PostgreSQL.

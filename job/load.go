@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -60,10 +59,11 @@ func (s *session) accepts(e *engine.OutdatedError, dryRun bool) bool {
 type loader struct {
 	*session
 	input *input
-	// columns is nil unless the job has a key. If its table is ahead of its journal, the earlier rows are dropped.
+	// columns is nil unless the job has a key.
 	columns *keyed.Columns
+	rows    int
 	// notText counts the files that gave the request nothing.
-	rows, notText int
+	notText int
 }
 
 func (s *session) newLoader(ctx context.Context) (l *loader, in engine.Input, err error) {
@@ -192,8 +192,8 @@ func (l *loader) report() {
 	}
 	for _, name := range l.task.TextColumns() {
 		if rows := l.description.Blank[name]; rows > 0 {
-			l.Logger.Warn(fmt.Sprintf("%s %s nothing in {{%s}}, and will be asked all the same",
-				humanize.Comma(int64(rows)), english.PluralWord(rows, "row has", "rows have"), name))
+			l.Logger.Warn(fmt.Sprintf("%s nothing in {{%s}}, and will be asked all the same",
+				english.Plural(rows, "row has", "rows have"), name))
 		}
 	}
 }

@@ -132,7 +132,7 @@ func (s *setup) connect(rows int) (done func() error, err error) {
 }
 
 func (s *setup) openStore() (sluice.Store, func() error, error) {
-	name, err := s.secrets.Expand(s.spec.Store, nil)
+	name, err := s.storeName()
 	if err != nil {
 		return nil, nil, invalid(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -24,6 +25,8 @@ type setup struct {
 	secrets *task.Secrets
 	targets []target
 	started time.Time
+	// storeName fills in the secrets of the Spec's store. It does so once, since that must not overlap with redaction.
+	storeName func() (string, error)
 }
 
 // resolve changes nothing. A dry run needs no keys.
@@ -35,6 +38,7 @@ func resolve(spec Spec, opts Options, needKeys bool) (*setup, error) {
 		opts.Getenv = os.Getenv
 	}
 	s := &setup{Options: opts, spec: spec, secrets: task.NewSecrets(opts.Getenv), started: time.Now()}
+	s.storeName = sync.OnceValues(func() (string, error) { return s.secrets.Expand(spec.Store, nil) })
 	if err := s.spec.complete(); err != nil {
 		return nil, err
 	}

@@ -31,13 +31,22 @@ type Setting struct {
 	HasVariable bool
 
 	index int
-	// is has these words. The text of the setting is a path, is not empty if it is filled, is positive, or is a list
-	// with commas. The setting is shaping the answers, is about the input, is per-run and so not recorded, or has a
-	// variable.
+	// is has any of these words:
+	//
+	//	path      it is relative to the job file
+	//	filled    it may not be empty
+	//	positive  it must be above 0
+	//	commas    its values are separated by commas
+	//	shaping   it shapes the answers
+	//	input     it is about the job's rows
+	//	per-run   it is not recorded
+	//	variable  the command also takes it from a variable
 	is []string
-	// needs lists the settings of which it needs one, and not those that it cannot be used with.
-	needs, not []string
-	// secret says how to tell whether its value holds one.
+	// needs lists the settings of which it needs one.
+	needs []string
+	// not lists those that it cannot be used with.
+	not []string
+	// secret tells [writesOutSecret] how to find a secret in its value.
 	secret string
 }
 
@@ -71,6 +80,13 @@ func readSettings[T Spec | Target]() (all []Setting) {
 func (s Setting) has(word string) bool { return slices.Contains(s.is, word) }
 
 func (s Setting) in(spec *Spec) reflect.Value { return reflect.ValueOf(spec).Elem().Field(s.index) }
+
+// changedSettings lists those in which two Specs differ.
+func changedSettings(a, b *Spec) []Setting {
+	return slices.DeleteFunc(Settings(), func(s Setting) bool {
+		return reflect.DeepEqual(s.in(a).Interface(), s.in(b).Interface())
+	})
+}
 
 // findSetting returns a setting of a Spec or a Target, and its field.
 func findSetting[T Spec | Target](of *T, name string) (s Setting, field reflect.Value, found bool) {

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -56,47 +54,7 @@ func cancelBatches(ctx context.Context, name string, flags givenFlags) error {
 func forgetBatches(ctx context.Context, name string) error {
 	n, err := job.Forget(ctx, name)
 	if err == nil {
-		notef("forgot %s", batchCount(n))
+		notef("forgot %s", count(n, "batch"))
 	}
 	return err
-}
-
-func batchCount(n int) string {
-	if n == 1 {
-		return "1 batch"
-	}
-	return number(n) + " batches"
-}
-
-// addBatches lists the batches that are out.
-func (s *sheet) addBatches(batches []job.BatchStatus, priced bool) {
-	for _, b := range batches {
-		text := fmt.Sprintf("%s: %s with %s, submitted %s ago", b.ID, b.State, count(b.Rows, "row"),
-			roughly(time.Since(b.Submitted)))
-		if b.ID == "" {
-			text = "not confirmed yet" + text
-		}
-		if b.Done > 0 {
-			text += fmt.Sprintf("; %s of %s done", number(b.Done), count(b.Requests, "request"))
-		}
-		if priced {
-			text += "; costs at most " + money(b.MaxCost)
-		}
-		s.add("batch", "%s", text)
-	}
-}
-
-// batchesText says what a run waits for.
-func batchesText(batches []job.BatchStatus) string {
-	var rows, requests, done int
-	for _, b := range batches {
-		rows += b.Rows
-		requests += b.Requests
-		done += b.Done
-	}
-	text := fmt.Sprintf("waiting for %s with %s", batchCount(len(batches)), count(rows, "row"))
-	if done > 0 {
-		text += fmt.Sprintf(", %d%% done", 100*done/requests)
-	}
-	return text + "; Ctrl-C leaves batches running"
 }

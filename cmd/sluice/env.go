@@ -26,7 +26,7 @@ func flagsFromEnv(cmd *cobra.Command, names ...string) (err error) {
 }
 
 func setFromEnv(flag *pflag.Flag) error {
-	variable := "SLUICE_" + variableName(flag.Name)
+	variable := flagVariable(flag.Name)
 	kind := flag.Value.Type()
 	for _, value := range variableValues(os.Getenv(variable), kind == "limit" || kind == "stringArray") {
 		if err := flag.Value.Set(value); err != nil {
@@ -35,6 +35,9 @@ func setFromEnv(flag *pflag.Flag) error {
 	}
 	return nil
 }
+
+// flagVariable returns the variable that stands in for a flag.
+func flagVariable(name string) string { return "SLUICE_" + variableName(name) }
 
 func variableName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/proxy"
 )
@@ -88,7 +89,7 @@ func (r redirect) announce(address net.Addr) (env []string) {
 	variables := strings.Join(r.variables, ", ")
 	if r.Host() == demoHost {
 		notef("openai calls go to the demo provider, through %s", variables)
-		return append(env, "OPENAI_API_KEY="+demoName)
+		return append(env, "OPENAI_API_KEY="+demo.Name)
 	}
 	notef("%s calls go to %s, through %s", r.provider, r.Address(), variables)
 	if _, automatic := baseURLVariable(r.Name); !automatic && r.Name == r.provider {

@@ -4,14 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/stores"
 )
 
@@ -79,8 +77,3 @@ func (f storeFlag) open() (store sluice.Store, done func() error, err error) {
 	}
 	return store, done, err
 }
-
-// newDemo returns the simulated provider, with a quota that suits so many rows.
-func newDemo(rows int) http.RoundTripper { return demo.New(rows) }
-
-const demoName = demo.Name

@@ -95,7 +95,7 @@ func (g givenFlags) add(set *pflag.FlagSet, setting job.Setting) *pflag.Flag {
 func (g givenFlags) apply(spec *job.Spec) error {
 	for _, setting := range job.Settings() {
 		name := setting.Name
-		variable := "SLUICE_" + variableName(name)
+		variable := flagVariable(name)
 		texts := variableValues(os.Getenv(variable), setting.IsList)
 		if !setting.HasVariable || len(texts) == 0 || spec.Has(name) || g[name] != nil {
 			continue

@@ -139,6 +139,21 @@ func causeText(p job.Progress, silence time.Duration) string {
 	return cmp.Or(strings.Join(clauses, "; "), sluice.Hold{}.String())
 }
 
+// batchesText says what a run waits for.
+func batchesText(batches []job.BatchStatus) string {
+	var rows, requests, done int
+	for _, b := range batches {
+		rows += b.Rows
+		requests += b.Requests
+		done += b.Done
+	}
+	text := fmt.Sprintf("waiting for %s with %s", count(len(batches), "batch"), count(rows, "row"))
+	if done > 0 {
+		text += fmt.Sprintf(", %d%% done", 100*done/requests)
+	}
+	return text + "; Ctrl-C leaves batches running"
+}
+
 // waitText gives the cause of a wait and, for a long one, its end and the provider's own words.
 func waitText(w *job.Wait) string {
 	hold := w.Hold

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/proxy"
 	"github.com/sluice/sluice/internal/proxy/monitor"
 	"github.com/sluice/sluice/sluicehttp"
@@ -49,7 +50,7 @@ func (p *proxyFlags) start(listener net.Listener, routes []route) (*runningProxy
 	store := p.quota.store
 	if p.simulated() {
 		notef("the demo provider is simulated: its answers are synthetic, and no call leaves this machine")
-		r.base = newDemo(0)
+		r.base = demo.New(0)
 		store = cmp.Or(store, memoryStore) // Its quota ends with this process.
 	}
 	r.store, r.closeStore, err = store.open()

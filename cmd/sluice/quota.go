@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -177,9 +176,7 @@ func (c *quotaCommand) visit(ctx context.Context, store sluice.Store, account st
 
 func (c *quotaCommand) print(out io.Writer, snapshots []sluice.Snapshot) error {
 	if c.asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(snapshots)
+		return printJSON(out, snapshots)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for i, s := range snapshots {

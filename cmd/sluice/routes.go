@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/proxy"
 )
@@ -36,7 +37,7 @@ func (p *proxyFlags) simulated() bool {
 	for _, table := range p.tables {
 		names = append(names, table.text())
 	}
-	return slices.Equal(names, []string{demoName})
+	return slices.Equal(names, []string{demo.Name})
 }
 
 // text returns the upstream as --upstream takes it.
@@ -82,9 +83,9 @@ func (p *proxyFlags) namedRoutes() (routes []route, err error) {
 // parseUpstream reads NAME[=URL], which source names in errors.
 func (p *proxyFlags) parseUpstream(text, source string) (proxy.Upstream, error) {
 	if p.simulated() {
-		return proxy.NewUpstream(demoName, "http://"+demoHost+"/v1")
+		return proxy.NewUpstream(demo.Name, "http://"+demoHost+"/v1")
 	}
-	if text == demoName {
+	if text == demo.Name {
 		return proxy.Upstream{}, usagef("the upstream demo cannot be combined with another")
 	}
 	name, address, explicit := strings.Cut(text, "=")

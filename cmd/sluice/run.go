@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -124,10 +123,4 @@ func conclude(summary *job.Summary, err error) error {
 		hint += "; " + stderr.spell(summary.Remedy)
 	}
 	return withHint(&exitError{exitFailedRows, fmt.Errorf("%s failed", count(summary.Job.Failed, "row"))}, "%s", hint)
-}
-
-func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }

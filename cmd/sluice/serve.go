@@ -104,7 +104,7 @@ func (c *serveCommand) load(reloading bool) (*serveFlags, []route, error) {
 
 // isGiven reports whether the command line or the environment sets a flag.
 func (c *serveCommand) isGiven(name string) bool {
-	return c.cmd.Flags().Changed(name) || strings.TrimSpace(os.Getenv("SLUICE_"+variableName(name))) != ""
+	return c.cmd.Flags().Changed(name) || strings.TrimSpace(os.Getenv(flagVariable(name))) != ""
 }
 
 func (c *serveCommand) run(ctx context.Context) error {

@@ -55,10 +55,10 @@ func statusSheet(name, path string, s job.Status) string {
 	var out sheet
 	switch {
 	case s.Running && len(s.Batches) > 0:
-		out.add("job", "%s is running, and waits for %s", path, batchCount(len(s.Batches)))
+		out.add("job", "%s is running, and waits for %s", path, count(len(s.Batches), "batch"))
 	case len(s.Batches) > 0:
 		out.add("job", "%s has %s out at the provider; the command that started it collects the answers, and "+
-			"'sluice cancel' stops the work", path, batchCount(len(s.Batches)))
+			"'sluice cancel' stops the work", path, count(len(s.Batches), "batch"))
 	case s.Running:
 		out.add("job", "%s is running, with %s in flight", path, count(s.InFlight, "call"))
 	case s.Pending+s.Marked > 0 || s.Loaded == 0:

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/job"
 
@@ -42,6 +43,24 @@ func (s *sheet) addRows(status batch.Status, name string) {
 	}
 	for _, cause := range commonestFirst(status.Causes) {
 		s.add("failed", "%s %s", number(status.Causes[cause]), cause)
+	}
+}
+
+// addBatches lists the batches that are out.
+func (s *sheet) addBatches(batches []job.BatchStatus, priced bool) {
+	for _, b := range batches {
+		text := fmt.Sprintf("%s: %s with %s, submitted %s ago", b.ID, b.State, count(b.Rows, "row"),
+			roughly(time.Since(b.Submitted)))
+		if b.ID == "" {
+			text = "not confirmed yet" + text
+		}
+		if b.Done > 0 {
+			text += fmt.Sprintf("; %s of %s done", number(b.Done), count(b.Requests, "request"))
+		}
+		if priced {
+			text += "; costs at most " + money(b.MaxCost)
+		}
+		s.add("batch", "%s", text)
 	}
 }
 

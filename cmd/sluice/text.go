@@ -1,11 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluice/sluice"
 )
@@ -27,12 +30,7 @@ func limitText(l sluice.Limit) string {
 
 func number(n int) string { return humanize.Comma(int64(n)) }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
 
 // roughly gives a duration no more digits than a person wants.
 func roughly(d time.Duration) string {
@@ -61,4 +59,10 @@ func money(amount float64) string {
 		return fmt.Sprintf("%.4f", amount)
 	}
 	return fmt.Sprintf("%.2f", amount)
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }

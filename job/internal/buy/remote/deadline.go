@@ -28,20 +28,41 @@ type Deadline struct {
 	PerRow float64 `json:"-"`
 	// Guessed is set if no known limit stands behind that.
 	Guessed bool `json:"-"`
+
+	// inReach is set once live calls could have met it.
+	inReach bool
+	// liveAtFirst is how long they would have taken at the start.
+	liveAtFirst time.Duration
 }
 
-// LiveTime returns how long so many rows would take live.
-func (d *Deadline) LiveTime(rows float64) time.Duration {
+// never is later than any wait of a run.
+func never() time.Time { return time.Now().Add(batchapi.Window) }
+
+// switchTime returns when live calls must start, if so many rows are left for them.
+func (d *Deadline) switchTime(rows float64) time.Time {
 	const century = 100 * 365 * 24 * time.Hour
-	return time.Duration(min(rows*d.PerRow, century.Seconds()) * float64(time.Second))
+	live := time.Duration(min(rows*d.PerRow, century.Seconds()) * float64(time.Second))
+	d.liveAtFirst = cmp.Or(d.liveAtFirst, live)
+	d.inReach = d.inReach || live <= time.Until(d.At)
+	switch {
+	case rows <= 0:
+		return never() // Only results are awaited, and cancelling would bring them no sooner.
+	case d.inReach:
+		reserve := time.Duration(liveMargin*float64(live)) + min(slack, time.Duration(slackShare*float64(d.Span)))
+		if d.Guessed {
+			reserve = min(reserve, time.Duration(guessedShare*float64(d.Span)))
+		}
+		return d.At.Add(-reserve)
+	case d.liveAtFirst < batchapi.Window:
+		return d.At // Only the batches can still be in time, so they get all of it.
+	}
+	return never() // Live calls would take longer than the slowest batch.
 }
 
-// switchTime returns when to cancel the batches, as far as they have come. It may be far in the future.
+// switchTime returns when to cancel the batches, as far as they have come.
 func (r *runner) switchTime() time.Time {
-	never := time.Now().Add(batchapi.Window)
-	d := r.Deadline
-	if d == nil || r.Cancel || r.stopped != nil {
-		return never
+	if r.Deadline == nil || r.Cancel || r.stopped != nil {
+		return never()
 	}
 	rows := float64(r.Run.Progress().Left)
 	for _, b := range r.batches {
@@ -49,22 +70,7 @@ func (r *runner) switchTime() time.Time {
 			rows -= float64(b.Rows) * float64(min(b.Done, b.Requests)) / float64(b.Requests)
 		}
 	}
-	live := d.LiveTime(rows)
-	r.liveAtFirst = cmp.Or(r.liveAtFirst, live)
-	r.inReach = r.inReach || live <= time.Until(d.At)
-	switch {
-	case rows <= 0:
-		return never // Only results are awaited, and cancelling would bring them no sooner.
-	case r.inReach:
-		reserve := time.Duration(liveMargin*float64(live)) + min(slack, time.Duration(slackShare*float64(d.Span)))
-		if d.Guessed {
-			reserve = min(reserve, time.Duration(guessedShare*float64(d.Span)))
-		}
-		return d.At.Add(-reserve)
-	case r.liveAtFirst < batchapi.Window:
-		return d.At // Only the batches can still be in time, so they get all of it.
-	}
-	return never // Live calls would take longer than the slowest batch.
+	return r.Deadline.switchTime(rows)
 }
 
 // goLive tells each batch to end, and collects those that do so at once.

@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/internal/provider"
@@ -48,21 +47,17 @@ func (r *runner) refusal(err error) error {
 		cause = e.Cause
 	}
 	message := r.Redact(err.Error())
-	refused := stoppedf("the Batch API cannot be used (%s): %s", cause, message)
+	refused := problem.Stoppedf(nil, "the Batch API cannot be used (%s): %s", cause, message)
 	if cause == provider.CauseUnknownModel || cause == provider.CauseBadRequest {
 		return refused.Hint("check that the provider's Batch API has `model`, or leave out `batch-api`")
 	}
 	return refused.Hint("%s", r.Remedy(cause, message))
 }
 
-func stoppedf(format string, args ...any) *problem.Error {
-	return &problem.Error{Kind: problem.Stopped, Err: fmt.Errorf(format, args...)}
-}
-
 // lostf reports a batch that this run cannot reach. Its rows stay reserved.
 func lostf(format string, args ...any) error {
-	return stoppedf(format, args...).Hint("use the key and the address that made it; if it is gone for good, " +
-		"'sluice cancel --forget' lets its rows be bought again")
+	return problem.Stoppedf(nil, format, args...).Hint("use the key and the address that made it; " +
+		"if it is gone for good, 'sluice cancel --forget' lets its rows be bought again")
 }
 
 func unknownBatch(id string) error {
@@ -71,5 +66,6 @@ func unknownBatch(id string) error {
 
 // endedf reports batches that ended with nothing to show, or that somebody else cancelled.
 func endedf(format string, args ...any) error {
-	return stoppedf(format, args...).Hint("what was done is saved; see the provider's console, or leave out `batch-api`")
+	return problem.Stoppedf(nil, format, args...).
+		Hint("what was done is saved; see the provider's console, or leave out `batch-api`")
 }

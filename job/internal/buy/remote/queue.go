@@ -32,6 +32,8 @@ type queue struct {
 	retryAt   time.Time
 	wait      time.Duration
 	fullSince time.Time
+	// warned is set once the user has been told that it is full.
+	warned bool
 }
 
 const unbounded = math.MaxInt32

@@ -89,13 +89,9 @@ type runner struct {
 	// tinyBatches counts the batches in a row that the budget has kept tiny.
 	tinyBatches int
 	// trialUntil is zero unless only the trial's rows may be sent.
-	trialUntil    time.Time
-	emptyBatches  int
-	warnedOfQueue bool
-	// inReach is set once live calls could have met the deadline, and liveAtFirst is how long they would have taken
-	// at the start.
-	inReach     bool
-	liveAtFirst time.Duration
+	trialUntil time.Time
+	// emptyBatches counts the batches in a row that have ended with no outcome.
+	emptyBatches int
 	// failingSince is zero unless the last call to the provider failed.
 	failingSince time.Time
 }
@@ -123,11 +119,11 @@ func Run(ctx context.Context, config Config) error {
 		if !time.Now().Before(r.switchTime()) {
 			return r.goLive(ctx)
 		}
-		submitted, err := r.submit(ctx)
+		more, err := r.submit(ctx)
 		if err != nil {
 			return err
 		}
-		if submitted {
+		if more {
 			continue
 		}
 		if over, err := r.over(); over || err != nil {

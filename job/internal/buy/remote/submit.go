@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/provider"
 	"github.com/sluice/sluice/internal/provider/batchapi"
 	"github.com/sluice/sluice/job/internal/buy"
+	"github.com/sluice/sluice/job/internal/data/tempfile"
 )
 
 // maxValidating bounds the batches that may yet be turned away, and so the uploads that a full queue wastes.
@@ -23,7 +23,7 @@ const maxValidating = 4
 
 // A draft holds the requests of a batch in a temporary file, so that they can be sent again and take no memory.
 type draft struct {
-	file *os.File
+	file *tempfile.File
 	// worst is the most that its requests can cost.
 	worst float64
 	// uploadFailed is set once an upload has had no good reply.
@@ -32,20 +32,9 @@ type draft struct {
 	pending bool
 }
 
-func newDraft() (*draft, error) {
-	file, err := os.CreateTemp("", "sluice-batch")
-	if err != nil {
-		return nil, err
-	}
-	// Where the system allows it, not even a kill then leaves the rows behind.
-	_ = os.Remove(file.Name())
-	return &draft{file: file}, nil
-}
-
 func (b *tracked) closeDraft() {
 	if b.draft != nil {
 		b.draft.file.Close()
-		_ = os.Remove(b.draft.file.Name()) // It is usually gone already.
 		b.draft = nil
 	}
 }
@@ -56,8 +45,9 @@ func (r *runner) closeDrafts() {
 	}
 }
 
-// submit forms a batch and puts it on record, if there are rows to ask and room for them.
-func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
+// submit forms a batch and puts it on record, if there are rows to ask and room for them. It reports whether that,
+// or the end of the trial, has left more to do at once.
+func (r *runner) submit(ctx context.Context) (more bool, err error) {
 	if r.Cancel {
 		return false, nil
 	}
@@ -75,27 +65,19 @@ func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
 		return false, nil
 	}
 	r.stop(r.Executor.Err())
-	unsure := slices.DeleteFunc(slices.Clone(r.batches), func(b *tracked) bool { return b.running() || b.Collected })
-	sending := slices.ContainsFunc(unsure, func(b *tracked) bool { return b.draft != nil })
-	room := r.queue.room(r.batches)
-	if r.heldBack && len(r.batches) > 0 {
+	room := r.roomForBatch()
+	if room == 0 {
 		return false, nil
-	}
-	r.heldBack = false
-	if r.stopped != nil || r.overBudget != nil || sending || len(unsure) >= maxValidating || room == 0 {
-		return false, nil
-	}
-	if r.tinyBatches >= maxTinyBatches && len(r.batches) > 0 {
-		return false, nil // Those that are out may leave enough of the budget for a larger one.
 	}
 
-	b := &tracked{record: record{
+	file, err := tempfile.New()
+	if err != nil {
+		return false, err
+	}
+	b := &tracked{draft: &draft{file: file}, record: record{
 		Label: "sluice-" + strings.ToLower(rand.Text()[:16]), Formed: time.Now(),
 		MayHaveOrphans: r.Client.UsesFiles(),
 	}}
-	if b.draft, err = newDraft(); err != nil {
-		return false, err
-	}
 	if err := r.fill(ctx, b, room); err != nil || b.Requests == 0 {
 		b.closeDraft()
 		return err == nil, err
@@ -108,6 +90,21 @@ func (r *runner) submit(ctx context.Context) (submitted bool, err error) {
 	stored, err := r.Run.Record(b.encode())
 	b.id = stored.ID
 	return true, err
+}
+
+// roomForBatch returns the most tokens for a new batch, or 0 if none may be formed now.
+func (r *runner) roomForBatch() int {
+	anyOut := len(r.batches) > 0
+	r.heldBack = r.heldBack && anyOut
+	unconfirmed := slices.DeleteFunc(slices.Clone(r.batches), func(b *tracked) bool { return b.running() || b.Collected })
+	sending := slices.ContainsFunc(unconfirmed, func(b *tracked) bool { return b.draft != nil })
+	switch {
+	case r.heldBack, r.stopped != nil, r.overBudget != nil, sending, len(unconfirmed) >= maxValidating:
+		return 0
+	case r.tinyBatches >= maxTinyBatches && anyOut:
+		return 0 // Those that are out may leave enough of the budget for a larger one.
+	}
+	return r.queue.room(r.batches)
 }
 
 // fill writes calls into a draft until it is full. It takes at least one, whatever its tokens.
@@ -290,8 +287,8 @@ func (r *runner) turnedAway(b *tracked, refusal *batchapi.Error) error {
 
 func (r *runner) queueFull(b *tracked, refusal *batchapi.Error) {
 	message := r.Redact(refusal.Message)
-	if !r.warnedOfQueue {
-		r.warnedOfQueue = true
+	if !r.queue.warned {
+		r.queue.warned = true
 		r.Logger.Info("the provider's queue is full, so batches are submitted as room frees up", "message", message)
 	}
 	if r.queue.full(b, refusal.QueueTokens, slices.ContainsFunc(r.batches, (*tracked).running)) > r.MaxWait {
