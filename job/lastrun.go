@@ -67,7 +67,8 @@ func (l *lastRun) spec(change func(*Spec) error) (spec Spec, elsewhere bool, err
 		return spec, false, invalidf("give `%s` again: what may hold a secret is not recorded",
 			strings.Join(missing, "` and `"))
 	}
-	elsewhere = !reflect.DeepEqual(spec.Targets, before.Targets) && !slices.Contains(l.Withheld, "target")
+	hasOtherTargets := len(spec.Targets) > 0 && !reflect.DeepEqual(spec.Targets, before.Targets)
+	elsewhere = hasOtherTargets && !slices.Contains(l.Withheld, "target")
 	if !elsewhere {
 		return spec, false, nil
 	}

@@ -156,4 +156,18 @@ func TestTargetsComeAndGoWithoutOutdatingAnswers(t *testing.T) {
 		r.check(err)
 		equal(r, "rows that name the large model", strings.Count(table.String(), `"model":"anthropic/large"`), 1)
 	})
+	simulate(t, "removed by a retry", 20, config{}, func(r *rig) {
+		second, target := r.provider("second", config{})
+		r.spec.Targets = []job.Target{target}
+		r.finish(0)
+		before := second.Stats().Calls
+		withoutTargets := func(s *job.Spec) error {
+			s.Targets = nil
+			return nil
+		}
+		summary, err := job.Retry(r.Context(), r.path("in.db"), job.EveryRow, withoutTargets, r.options())
+		r.check(err)
+		equal(r, "answers", summary.Run.Answers, 20)
+		equal(r, "calls to the target that was removed", second.Stats().Calls-before, 0)
+	})
 }

@@ -153,3 +153,34 @@ func TestAPostponedCallStaysOnRecordAndCountsOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestProgressCountsTheRetriesThatAnEarlierRunHasLeftInABatch(t *testing.T) {
+	job := newJob(t, numbered(1))
+	submit := func(m *Remote) RemoteBatch {
+		_, err := m.Ready()
+		must(t, err)
+		must(t, m.Add(1, "", 0))
+		batch, err := m.Record("")
+		must(t, err)
+		return batch
+	}
+	settle := func(m *Remote, batch RemoteBatch, outcome Outcome) {
+		calls, err := m.Calls(batch.ID, []int{0})
+		must(t, err)
+		m.Settle(calls[0], []Outcome{outcome}, Receipt{})
+		must(t, m.Save())
+	}
+	first, err := job.Remote(t.Context(), Options{})
+	must(t, err)
+	settle(first, submit(first), Outcome{Failure: &Failure{Cause: "chance"}})
+	batch := submit(first)
+	first.Close()
+
+	second, err := job.Remote(t.Context(), Options{})
+	must(t, err)
+	before := second.Progress().Retrying
+	settle(second, batch, Outcome{Answered: true})
+	if after := second.Close().Retrying; before != 1 || after != 0 {
+		t.Errorf("%d rows are to be retried before the answer, and %d after it", before, after)
+	}
+}
