@@ -68,10 +68,8 @@ func (c *Columns) Place(header *table.Header, row table.Row) (table.Row, string,
 // extend finds places for the columns that the input has gained.
 func (c *Columns) extend(header *table.Header) error {
 	for _, name := range header.Names[len(c.places):] {
-		place := table.Match(c.Names[:c.earlier], name)
-		// A column that only resembles an earlier one must not take the place of its namesake.
-		resembles := place >= 0 && c.Names[place] != name && slices.Contains(header.Names, c.Names[place])
-		if place < 0 || slices.Contains(c.places, place) || resembles {
+		place := table.Place(c.Names[:c.earlier], name, header.Names, c.places)
+		if place < 0 {
 			place = len(c.Names)
 			c.Names = append(c.Names, name)
 		}

@@ -166,10 +166,8 @@ func (p *parts) addColumns() error {
 	own, all := p.part.Header(), &p.header
 	for i := len(p.places); i < len(own.Names); i++ {
 		name := own.Names[i]
-		place := table.Match(all.Names, name)
-		// A column that only resembles one of the table's must not take the place of its namesake.
-		isNamesakes := place >= 0 && all.Names[place] != name && slices.Contains(own.Names, all.Names[place])
-		if place < 0 || isNamesakes || slices.Contains(p.places, place) {
+		place := table.Place(all.Names, name, own.Names, p.places)
+		if place < 0 {
 			place = len(all.Names)
 			for slices.Contains(all.Names, name) {
 				name += "_" + strconv.Itoa(place+1)

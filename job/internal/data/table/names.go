@@ -25,6 +25,17 @@ func Match(columns []string, name string) int {
 	return slices.IndexFunc(columns, func(column string) bool { return fold(column) == want })
 }
 
+// Place returns the index among known columns of one that joins them with its siblings, or -1 if it is new. Taken has
+// the indexes that the earlier siblings got.
+func Place(known []string, name string, siblings []string, taken []int) int {
+	i := Match(known, name)
+	// A column that only resembles a known one must not take the place of that one's namesake.
+	if i < 0 || slices.Contains(taken, i) || known[i] != name && slices.Contains(siblings, known[i]) {
+		return -1
+	}
+	return i
+}
+
 func fold(name string) string {
 	if len(name) > maxNameBytes {
 		return name

@@ -3,6 +3,7 @@ package table_test
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"strings"
 	"testing"
 
@@ -23,16 +24,18 @@ func mustRead(t *testing.T, file string, opts table.Options) tabletest.Contents 
 
 func write(format table.Format, guard bool, columns []string, rows ...[]table.Cell) (string, int, error) {
 	var out bytes.Buffer
-	separated, err := table.NewSeparatedWriter(&out, format, columns, guard)
-	var w table.Writer = separated
-	if format == table.JSONL {
-		w = table.NewJSONWriter(&out, columns)
+	create := map[table.Format]func(io.Writer, table.Output) (table.Writer, error){
+		table.CSV: table.CreateCSV, table.TSV: table.CreateTSV, table.JSONL: table.CreateJSONLines,
 	}
+	w, err := create[format](&out, table.Output{Names: columns, Unguarded: !guard})
 	for _, row := range rows {
 		err = cmp.Or(err, w.Write(row))
 	}
 	err = cmp.Or(err, w.Close())
-	return out.String(), separated.Guarded, err
+	if separated, is := w.(*table.SeparatedWriter); is {
+		return out.String(), separated.Guarded, err
+	}
+	return out.String(), 0, err
 }
 
 func TestGuessIsTheNarrowestTypeThatLosesNothing(t *testing.T) {

@@ -22,30 +22,17 @@ type SeparatedWriter struct {
 	fields []string
 }
 
-// CreateCSV starts a CSV file.
-func CreateCSV(out io.Writer, o Output) (Writer, error) {
-	return NewSeparatedWriter(out, CSV, o.Names, !o.Unguarded)
-}
+// CreateCSV starts a CSV file with its header.
+func CreateCSV(out io.Writer, o Output) (Writer, error) { return createSeparated(out, ',', o) }
 
-// CreateTSV starts a TSV file.
-func CreateTSV(out io.Writer, o Output) (Writer, error) {
-	return NewSeparatedWriter(out, TSV, o.Names, !o.Unguarded)
-}
+// CreateTSV starts a TSV file with its header.
+func CreateTSV(out io.Writer, o Output) (Writer, error) { return createSeparated(out, '\t', o) }
 
-// CreateJSONLines starts a file of JSON Lines.
-func CreateJSONLines(out io.Writer, o Output) (Writer, error) {
-	return NewJSONWriter(out, o.Names), nil
-}
-
-// NewSeparatedWriter starts a CSV or TSV file with its header. Without guard,
-// text is written as it is, even if a spreadsheet would run it as a formula.
-func NewSeparatedWriter(out io.Writer, format Format, columns []string, guard bool) (*SeparatedWriter, error) {
-	w := &SeparatedWriter{out: csv.NewWriter(bufio.NewWriterSize(out, bufferBytes)), guard: guard}
-	if format == TSV {
-		w.out.Comma = '\t'
-	}
+func createSeparated(out io.Writer, separator rune, o Output) (Writer, error) {
+	w := &SeparatedWriter{out: csv.NewWriter(bufio.NewWriterSize(out, bufferBytes)), guard: !o.Unguarded}
+	w.out.Comma = separator
 	var header []Cell
-	for _, name := range columns {
+	for _, name := range o.Names {
 		header = append(header, Cell{Text, name})
 	}
 	return w, w.Write(header)
@@ -93,13 +80,13 @@ type jsonWriter struct {
 	lines   int
 }
 
-// NewJSONWriter starts a file of JSON Lines.
-func NewJSONWriter(out io.Writer, columns []string) Writer {
-	w := &jsonWriter{out: bufio.NewWriterSize(out, bufferBytes), columns: columns}
-	for _, name := range columns {
+// CreateJSONLines starts a file of JSON Lines.
+func CreateJSONLines(out io.Writer, o Output) (Writer, error) {
+	w := &jsonWriter{out: bufio.NewWriterSize(out, bufferBytes), columns: o.Names}
+	for _, name := range o.Names {
 		w.keys = append(w.keys, append(Cell{Text, name}.AppendJSON(nil), ':'))
 	}
-	return w
+	return w, nil
 }
 
 func (w *jsonWriter) Write(cells []Cell) error {

@@ -55,9 +55,11 @@ func TestInvalidJSONIsNotWritten(t *testing.T) {
 func TestFailedOutputIsReported(t *testing.T) {
 	in, out := io.Pipe()
 	in.Close()
-	separated, err := table.NewSeparatedWriter(out, table.CSV, []string{"a"}, true)
+	separated, err := table.CreateCSV(out, table.Output{Names: []string{"a"}})
 	tabletest.Must(t, err)
-	for _, w := range []table.Writer{separated, table.NewJSONWriter(out, []string{"a"})} {
+	lines, err := table.CreateJSONLines(out, table.Output{Names: []string{"a"}})
+	tabletest.Must(t, err)
+	for _, w := range []table.Writer{separated, lines} {
 		if err := errors.Join(w.Write([]table.Cell{tabletest.Text("x")}), w.Close()); !errors.Is(err, io.ErrClosedPipe) {
 			t.Errorf("%T: got %v", w, err)
 		}

@@ -25,19 +25,14 @@ const (
 	maxTexts = 32 << 20
 )
 
-// Open is [NewReader] for a [table.File].
+// Open opens the sheet that opts name, or else the only visible one that
+// has the needed columns, and finds its header.
 func Open(file table.File, opts table.Options) (table.Reader, error) {
 	whole, size, err := file.Whole()
 	if err != nil {
 		return nil, err
 	}
-	return NewReader(whole, size, opts)
-}
-
-// NewReader opens the sheet that opts name, or else the only visible one that
-// has the needed columns, and finds its header.
-func NewReader(file io.ReaderAt, size int64, opts table.Options) (table.Reader, error) {
-	book, err := openWorkbook(file, size)
+	book, err := openWorkbook(whole, size)
 	if err != nil {
 		return nil, err
 	}

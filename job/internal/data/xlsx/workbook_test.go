@@ -17,7 +17,7 @@ import (
 )
 
 func read(file string, opts table.Options) (tabletest.Contents, error) {
-	return tabletest.Drain(NewReader(strings.NewReader(file), int64(len(file)), opts))
+	return tabletest.Drain(Open(tabletest.File([]byte(file)), opts))
 }
 
 func mustRead(t *testing.T, file string, opts table.Options) tabletest.Contents {

@@ -48,12 +48,10 @@ type writer struct {
 	row     []byte // the XML that is not written yet
 }
 
-// Create is [NewWriter] for a [table.Output].
-func Create(out io.Writer, o table.Output) (table.Writer, error) { return NewWriter(out, o.Names) }
-
-// NewWriter starts a workbook with a frozen header, a filter and columns as
+// Create starts a workbook with a frozen header, a filter and columns as
 // wide as their values.
-func NewWriter(out io.Writer, columns []string) (table.Writer, error) {
+func Create(out io.Writer, o table.Output) (table.Writer, error) {
+	columns := o.Names
 	if len(columns) > table.MaxColumns {
 		return nil, table.Fault(table.ErrLimit, 0, otherFormats, "a sheet holds at most %d columns", table.MaxColumns)
 	}

@@ -17,7 +17,7 @@ import (
 
 func write(columns []string, rows ...[]table.Cell) (string, error) {
 	var out bytes.Buffer
-	w, err := NewWriter(&out, columns)
+	w, err := Create(&out, table.Output{Names: columns})
 	if err != nil {
 		return "", err
 	}
@@ -125,7 +125,7 @@ func TestWhatASheetCannotHoldIsAnError(t *testing.T) {
 	_, err = write(make([]string, table.MaxColumns+1))
 	tabletest.WantFault(t, err, table.ErrLimit, 0, "16384 columns")
 
-	w, err := NewWriter(io.Discard, columns)
+	w, err := Create(io.Discard, table.Output{Names: columns})
 	tabletest.Equal(t, err, nil)
 	w.(*writer).line = maxRows - 1
 	tabletest.Equal(t, w.Write(nil), nil)
