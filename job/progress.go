@@ -125,9 +125,9 @@ type watcher struct {
 	toNote chan Progress
 	// wait is what the journal has been told.
 	wait Wait
-	// answers is how many there were at remembered, when the executor's memory was last saved.
-	answers    int
+	// remembered is when the executor's memory was last saved, and answers is how many there were then.
 	remembered time.Time
+	answers    int
 }
 
 // watch reports on the run until stop is called.

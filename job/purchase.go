@@ -37,9 +37,11 @@ const (
 // A purchase is the part of a session that makes calls.
 type purchase struct {
 	*session
-	// isRetry is set if it works only on what was selected, and cancelling if it only ends the job's batches.
-	isRetry, cancelling bool
-	executor            *buy.Executor
+	// isRetry is set if it works only on the rows that were selected.
+	isRetry bool
+	// cancelling is set if it only ends the job's batches.
+	cancelling bool
+	executor   *buy.Executor
 	// opts are those of each pass over the rows. Their Earlier adds up the passes so far.
 	opts engine.Options
 	// shownBatches is set while it waits for batches.

@@ -35,12 +35,14 @@ type cursor struct {
 	job *Job
 	Selection
 	hasDuplicates bool
-	// The cursor visits last rows, of which next are done. They are all the job's, in order, unless position says
-	// which comes at an index.
-	next, last int
-	position   func(index int) int
-	// seen holds the items that the cursor has given, and taken those that were read out of turn or are out in a batch.
-	seen, taken *idSet
+	// The cursor goes through the indexes from next up to end.
+	next, end int
+	// position returns the row at an index. If it is nil, the cursor visits all rows in order.
+	position func(index int) int
+	// seen holds the items that the cursor has given.
+	seen *idSet
+	// taken holds those that were read out of turn or are out in a batch.
+	taken *idSet
 }
 
 // An idSet holds the IDs of items in a bit each, since they are small numbers.
@@ -66,7 +68,7 @@ func (j *Job) newCursor(status *Status, s Selection) (*cursor, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.last = h.Rows
+	c.end = h.Rows
 	if h.keyed {
 		positions, err := j.keyedPositions(&h, s.Sample > 0)
 		if err != nil {
@@ -99,11 +101,11 @@ func (j *Job) keyedPositions(h *header, inputOnly bool) ([]int, error) {
 }
 
 func (c *cursor) visit(positions []int) {
-	c.last, c.position = len(positions), func(index int) int { return positions[index] }
+	c.end, c.position = len(positions), func(index int) int { return positions[index] }
 }
 
 func (c *cursor) shuffle() {
-	order, before := newPermutation(c.last), *c
+	order, before := newPermutation(c.end), *c
 	c.position = func(index int) int { return before.positionAt(order.at(index)) }
 }
 
@@ -131,8 +133,8 @@ func (c *cursor) drawSample() error {
 	}
 	text := c.job.sql(`SELECT position FROM json_each(?) p CROSS JOIN {rows} ON position = p.value WHERE item <> 0`)
 	var sample []int
-	for from := 0; from < c.last && len(sample) < c.Sample; from += pageRows {
-		drawn, err := collect(query(c.job.readers, scanOne[int], text, c.positions(from, min(from+pageRows, c.last))))
+	for from := 0; from < c.end && len(sample) < c.Sample; from += pageRows {
+		drawn, err := collect(query(c.job.readers, scanOne[int], text, c.positions(from, min(from+pageRows, c.end))))
 		if err != nil {
 			return err
 		}
@@ -142,7 +144,7 @@ func (c *cursor) drawSample() error {
 	return nil
 }
 
-func (c *cursor) done() bool { return c.next >= c.last }
+func (c *cursor) done() bool { return c.next >= c.end }
 
 // nextPage may return no items although more are left.
 func (c *cursor) nextPage() (page []*Item, err error) {
@@ -156,7 +158,7 @@ func (c *cursor) nextPage() (page []*Item, err error) {
 // farItems returns a few items from all over the part of the input that has not been read.
 func (c *cursor) farItems() (items []*Item, err error) {
 	for n := 1; n <= probes && !c.Shuffle && !c.done(); n++ {
-		far, _, err := c.read(c.next+(c.last-c.next-1)*n/probes, 1)
+		far, _, err := c.read(c.next+(c.end-c.next-1)*n/probes, 1)
 		if err != nil {
 			return nil, err
 		}
@@ -180,9 +182,9 @@ func (c *cursor) read(from, most int) (page []*Item, next int, err error) {
 		iif(state = 3, (SELECT cap FROM sluice_calls WHERE id = call), NULL) FROM `
 	text := `SELECT position - ?1 - 1` + columns + `{rows} r` + selected + ` AND position > ?1 ORDER BY position`
 	args := []any{from}
-	next = c.last
+	next = c.end
 	if c.position != nil {
-		next = min(from+pageRows, c.last)
+		next = min(from+pageRows, c.end)
 		text = `SELECT p.key` + columns + `json_each(?) p CROSS JOIN {rows} r ON position = p.value` + selected
 		args = []any{c.positions(from, next)}
 	}

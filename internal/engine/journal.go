@@ -48,18 +48,20 @@ func (e *MovedError) Error() string {
 type Journal struct {
 	path string
 	file os.FileInfo // It identifies the file that was opened.
-	// folder follows the file's folder wherever that is moved, and name is the file's in it. Folder may be nil.
+	// folder follows the file's folder wherever that is moved. It may be nil.
 	folder *os.Root
-	name   string
+	// name is that of the file within its folder.
+	name string
 	// writer has one connection, so that writers queue in this process rather than poll for SQLite's lock.
 	writer  *sql.DB
 	readers *sql.DB
 	unlock  func() error // It is nil if the journal is only read.
 	// scratch is the folder of the migrated copy that readers use, if any.
 	scratch string
-	// turn makes loads and runs take turns, and run is the one in progress, if any.
+	// turn makes loads and runs take turns.
 	turn sync.Mutex
-	run  atomic.Pointer[run]
+	// run is the one in progress, if any.
+	run atomic.Pointer[run]
 }
 
 // Open claims the journal at path and brings its format up to date. A missing or empty file becomes a new one.

@@ -33,8 +33,10 @@ type Remote struct {
 	run *run
 
 	ready itemQueue
-	// again lists the items to ask again, and skipped those that wait for the next batch. Their rows are read anew.
-	again, skipped []itemRef
+	// again lists the items to ask again. Their rows are read anew.
+	again []itemRef
+	// skipped lists those that join them once the batch that is being formed is on record.
+	skipped []itemRef
 	// sampling holds back the items that are not in the sample.
 	sampling bool
 

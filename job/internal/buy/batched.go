@@ -22,14 +22,14 @@ type Batched struct {
 	prices Price
 }
 
-// Batched turns the executor to a Batch API until [Batched.Close]. Discount is the share of the live price that
-// this charges, and addsDiscounts says whether cached tokens are cheaper still.
-func (e *Executor) Batched(discount float64, addsDiscounts bool) *Batched {
+// Batched turns the executor to a Batch API until [Batched.Close]. That API charges a share of the live price, and may
+// add the discount for cached tokens to that.
+func (e *Executor) Batched(share float64, addsDiscounts bool) *Batched {
 	t := e.targets[0]
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	b := &Batched{e: e, t: t}
-	b.prices = Price{discount * t.Price.Input, discount * t.Price.Cached, discount * t.Price.Output}
+	b.prices = Price{share * t.Price.Input, share * t.Price.Cached, share * t.Price.Output}
 	if !addsDiscounts {
 		b.prices.Cached = b.prices.Input
 	}

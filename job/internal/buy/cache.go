@@ -35,7 +35,7 @@ func newCache(rules codec.Caching, shared, rows int) cache {
 
 // freeTokens returns how much of a prompt's estimate the provider will not count against its limits.
 func (c *cache) freeTokens(packed bool) int {
-	kind := kindOf(packed)
+	kind := rowOrPack(packed)
 	if !c.FreeReads || time.Since(c.filled[kind]) > c.Lifetime {
 		return 0
 	}
@@ -44,7 +44,7 @@ func (c *cache) freeTokens(packed bool) int {
 
 // learn notes a reply, and reports whether the calls that wait should be formed anew.
 func (c *cache) learn(r *request, reply *provider.Reply, shared int) (changed bool) {
-	kind, before := kindOf(r.packed), c.freeTokens(r.packed)
+	kind, before := rowOrPack(r.packed), c.freeTokens(r.packed)
 	stored := reply.CachedInput + reply.CacheWrites
 	// The first write of a kind is the one that fills the cache. Calls that left before it was back could not read.
 	if reply.CacheWrites > 0 && reply.CachedInput == 0 && !c.filled[kind].IsZero() && r.made.After(c.filled[kind]) {

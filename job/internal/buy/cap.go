@@ -31,9 +31,10 @@ const (
 type capChooser struct {
 	// closedRow is the length of a row's answer if all its fields have a fixed set of values, and otherwise 0.
 	closedRow int
-	// selfHosted is set for a server whose models may be small, and budgeted if each call's cap is held back from
-	// a budget.
-	selfHosted, budgeted bool
+	// selfHosted is set for a server whose models may be small.
+	selfHosted bool
+	// budgeted is set if each call's cap is held back from a budget.
+	budgeted bool
 
 	lengths [2]lengths
 	// reasons is set once the model has been seen to think before it answers.
@@ -43,9 +44,10 @@ type capChooser struct {
 	binds bool
 	// offered is the highest cap for a row that calls have been given since they were last recalled.
 	offered [2]int
-	// Prompts of lowFrom tokens have needed a low cap, and those of hopelessFrom were refused even with one. Each
-	// is 0 until that has happened.
-	lowFrom, hopelessFrom int
+	// lowFrom is the size of the shortest prompt that has needed a low cap, or 0.
+	lowFrom int
+	// hopelessFrom is the size of the shortest that was refused even with one, or 0.
+	hopelessFrom int
 }
 
 // expectsBrief reports whether only a model that rambles would give a long answer.
@@ -56,7 +58,7 @@ func (c *capChooser) expectsBrief() bool {
 
 // roomy returns the cap for a call where nothing speaks for a lower one.
 func (c *capChooser) roomy(packed bool, rows int) int {
-	l := &c.lengths[kindOf(packed)]
+	l := &c.lengths[rowOrPack(packed)]
 	roomy := max(firstCap, rows*l.longestSeen*5/4)
 	generous := func(perRow int) int { return min(max(generousFactor*rows*perRow, leastGenerousCap), roomy) }
 	switch {
@@ -70,7 +72,7 @@ func (c *capChooser) roomy(packed bool, rows int) int {
 
 // usual returns the cap for a call whose rows have not been cut off before.
 func (c *capChooser) usual(q *quota, packed bool, rows int) int {
-	l := &c.lengths[kindOf(packed)]
+	l := &c.lengths[rowOrPack(packed)]
 	if len(l.samples) == 0 {
 		if c.lastPackCap > 0 && !packed { // One row takes no more than a whole pack.
 			return min(c.lastPackCap, c.roomy(packed, rows))
@@ -101,7 +103,7 @@ func (c *capChooser) choose(q *quota, h hint, packed bool, rows, input, ceiling 
 	if packed {
 		c.lastPackCap = usual
 	}
-	offered := &c.offered[kindOf(packed)]
+	offered := &c.offered[rowOrPack(packed)]
 	*offered = max(*offered, usual/rows)
 	if !packed && (h.LowCap || c.lowFrom > 0 && input >= c.lowFrom) {
 		usual = min(usual, c.low())
@@ -112,7 +114,7 @@ func (c *capChooser) choose(q *quota, h hint, packed bool, rows, input, ceiling 
 // withinBudget lowers a cap towards the output that the rest of the budget affords. The budget holds back each
 // call's worst cost, so near its end a roomy cap would leave it unspent.
 func (c *capChooser) withinBudget(outputCap int, affordable float64, h hint, packed bool, rows int) int {
-	needed := max(leastBlindCap, h.Cap, 2*rows*c.lengths[kindOf(packed)].longestSeen)
+	needed := max(leastBlindCap, h.Cap, 2*rows*c.lengths[rowOrPack(packed)].longestSeen)
 	outputCap = int(min(float64(outputCap), max(float64(needed), budgetShare*affordable)))
 	if affordable >= float64(max(leastBlindCap, 2*h.Cap/capStep)) {
 		outputCap = int(min(float64(outputCap), affordable))
@@ -122,9 +124,9 @@ func (c *capChooser) withinBudget(outputCap int, affordable float64, h hint, pac
 
 // noteAnswer learns from a whole answer, and reports whether the calls that wait should get new caps.
 func (c *capChooser) noteAnswer(q *quota, usage sluice.Usage, packed bool, rows int) bool {
-	c.lengths[kindOf(packed)].add(usage, rows)
+	c.lengths[rowOrPack(packed)].add(usage, rows)
 	// A call that waits with several times the cap that it would get now would take as many calls' quota.
-	offered := &c.offered[kindOf(packed)]
+	offered := &c.offered[rowOrPack(packed)]
 	if c.usual(q, packed, rows)*3 >= 2**offered*rows {
 		return false
 	}
@@ -135,7 +137,7 @@ func (c *capChooser) noteAnswer(q *quota, usage sluice.Usage, packed bool, rows 
 // higher returns the cap with which to ask again for an answer that was cut off at outputCap. It is no higher
 // than that if more would not help.
 func (c *capChooser) higher(h hint, usage sluice.Usage, packed bool, rows, outputCap int) int {
-	l := &c.lengths[kindOf(packed)]
+	l := &c.lengths[rowOrPack(packed)]
 	higher := capStep * outputCap
 	if outputCap < firstCap {
 		l.addWaste(usage)

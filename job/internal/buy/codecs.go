@@ -35,7 +35,7 @@ func withoutMaxCap(form codec.Form) codec.Form {
 }
 
 // shared estimates the tokens that all the target's requests of a kind have in common, with their schema.
-func (t *target) shared(packed bool) int { return t.usual().sizes[kindOf(packed)].tokens }
+func (t *target) shared(packed bool) int { return t.usual().sizes[rowOrPack(packed)].tokens }
 
 // codecsOf returns the codecs that write a target's requests in a form.
 func (t *target) codecsOf(form codec.Form) (c *codecs, err error) {

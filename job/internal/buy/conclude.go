@@ -28,8 +28,10 @@ type conclusion struct {
 	receipt  engine.Receipt
 	// err ends the run.
 	err error
-	// valid is set if an item was answered, and recall if the calls that wait should be formed anew.
-	valid, recall bool
+	// valid is set if an item was answered.
+	valid bool
+	// recall is set if the calls that wait should be formed anew.
+	recall bool
 }
 
 // A response is what a provider has said to a request, live or in a batch.
@@ -175,7 +177,7 @@ func (e *Executor) reject(items []*engine.Item, f *engine.Failure) []engine.Outc
 	return outcomes
 }
 
-// fail returns the outcomes of a call that brought no answer. R is nil if it was not sent.
+// fail returns the outcomes of a call that brought no answer. The request is nil if none could be written.
 //
 // Only an item that was asked alone can fail: a call of several is split in two. And an item fails for good only
 // when no other target is left to try.

@@ -25,12 +25,14 @@ type formSearch struct {
 	// form is that of all calls but the search's own.
 	form  codec.Form
 	state searchState
-	// plainer lists the forms that have been tried while simplifying, with the present one last, and plainest those
-	// that are tried whatever the server says.
-	plainer, plainest []codec.Form
-	// accepted is the best form that has been accepted, and choices are those that are left to restore in it.
+	// tried lists the forms that have been tried while simplifying, with the present one last.
+	tried []codec.Form
+	// plainest lists those that are tried whatever the server says.
+	plainest []codec.Form
+	// accepted is the best form that has been accepted.
 	accepted codec.Form
-	choices  []codec.Choice
+	// choices are those that are left to restore in it.
+	choices []codec.Choice
 	// option is the index of the first choice's option that is being tried.
 	option  int
 	badRows int
@@ -61,7 +63,7 @@ func (s *formSearch) begin(caps, capNames codec.Choice, others []codec.Choice, m
 	plain := plainestOf(s.form, others...)
 	// The last keeps the cap, since a low one is refused where a parameter sets tokens aside for reasoning.
 	s.plainest = []codec.Form{plainestOf(plain, caps), plainestOf(plain, caps, capNames), plain}
-	s.plainer = []codec.Form{s.form}
+	s.tried = []codec.Form{s.form}
 	return s.simplify(message)
 }
 
@@ -71,12 +73,12 @@ func (s *formSearch) simplify(message string) bool {
 	var named []codec.Form
 	for _, choice := range s.choices {
 		if choice.IsNamedIn(message) {
-			named = append(named, plainestOf(s.plainer[len(s.plainer)-1], choice))
+			named = append(named, plainestOf(s.tried[len(s.tried)-1], choice))
 		}
 	}
 	for _, form := range append(named, s.plainest...) {
-		if !slices.Contains(s.plainer, form) {
-			s.plainer, s.state = append(s.plainer, form), simplifying
+		if !slices.Contains(s.tried, form) {
+			s.tried, s.state = append(s.tried, form), simplifying
 			return true
 		}
 	}
@@ -95,7 +97,7 @@ func plainestOf(form codec.Form, choices ...codec.Choice) codec.Form {
 // trial returns the form in which to ask the search's row.
 func (s *formSearch) trial() codec.Form {
 	if s.state == simplifying {
-		return s.plainer[len(s.plainer)-1]
+		return s.tried[len(s.tried)-1]
 	}
 	form := s.accepted
 	s.choices[0].Options[s.option].Apply(&form)

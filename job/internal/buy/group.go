@@ -24,8 +24,9 @@ const (
 // A grouper finds the largest number of items that a call may have, by a search between the largest size that
 // worked and the smallest that did not.
 type grouper struct {
-	size      int
-	good, bad int // Bad is 0 while no size is known to fail.
+	size int
+	// good is the largest size that has worked, and bad the smallest that has failed, or 0.
+	good, bad int
 	// wins counts the successes since the search closed, and patience how many reopen it.
 	wins, patience int
 	// density is the tokens that the provider counts for each that is estimated. It is at least 1.

@@ -34,10 +34,14 @@ type sample struct {
 // lengths are what a target's answers have been like.
 type lengths struct {
 	samples []sample
-	// used and wasted count the tokens of all calls, and of those that were cut off below the first cap.
-	used, wasted int
+	// used counts the tokens of all calls.
+	used int
+	// wasted counts the tokens of the calls that were cut off below the first cap.
+	wasted int
 	// lowered is the cap for a row where the cap is charged, or 0 if it is to be chosen anew.
-	lowered, sinceChosen int
+	lowered int
+	// sinceChosen counts the answers since then.
+	sinceChosen int
 	// usual and longestSeen are the mean and the longest answer when it was chosen.
 	usual       sluice.Usage
 	longestSeen int

@@ -20,7 +20,7 @@ func (r *request) encodeForModel() error {
 	}
 
 	// Media cost by their pixels and pages. No token of text is shorter than a byte.
-	size := r.codecs.sizes[kindOf(r.packed)]
+	size := r.codecs.sizes[rowOrPack(r.packed)]
 	text := len(r.sent.OwnText())
 	for _, t := range r.sent.Texts {
 		text += len(t) + bytesPerToken

@@ -28,7 +28,7 @@ func (c packCost) perRow(rows int) float64 {
 	if rows > 1 {
 		row.Input, row.Output = row.Input+pack.IDTokens, row.Output+pack.IDTokens
 	}
-	usage := sluice.Usage{Input: c.shared[kindOf(rows > 1)] + rows*row.Input, Output: rows * row.Output}
+	usage := sluice.Usage{Input: c.shared[rowOrPack(rows > 1)] + rows*row.Input, Output: rows * row.Output}
 	seconds := 0.0
 	for _, l := range c.quota.limits {
 		if l.Limit.Unit != sluice.InFlight {

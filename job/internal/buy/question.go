@@ -19,9 +19,10 @@ type question struct {
 	values [][]string
 	// hint joins those of the items.
 	hint hint
-	// content is all of a request to a model but its cap. Ids are set if it is a pack.
+	// content is all of a request to a model but its cap.
 	content codec.Request
-	ids     []string
+	// ids are those of a pack's rows, or nil.
+	ids []string
 	// budgetLeft is what the budget could give to this call.
 	budgetLeft float64
 	// requests has the question as it would go to each target that may take it.

@@ -21,8 +21,9 @@ type SpotCheck struct {
 	settings string
 	// answers is nil if they have no values that can be compared, and then nothing is checked.
 	answers *schema.Schema
-	// given is the size that the user gave, or 0. With accept it stands although it changes answers.
-	given  int
+	// given is the size that the user gave, or 0.
+	given int
+	// accept lets that size stand although it changes answers.
 	accept bool
 	logger *slog.Logger
 	// earlierTrusted is what a failed check of journal format 2 has left standing, or 0.
@@ -30,8 +31,10 @@ type SpotCheck struct {
 
 	mu     sync.Mutex
 	ledger *pack.Ledger
-	// largest is the largest pack that was answered in this run since the last failure. Packed counts the rows of all.
-	largest, packed int
+	// largest is the largest pack that was answered in this run since the last failure.
+	largest int
+	// packed counts the rows that were answered in packs in this run.
+	packed int
 	// checked is set once this run has ended a check.
 	checked bool
 }

@@ -17,7 +17,7 @@ const (
 	trialGroup = 2
 )
 
-// A suspects keeps track of which of Sluice's choices have been accepted at a target. Until one has, a refusal
+// A target's suspects record which of Sluice's choices have been accepted at a target. Until one has, a refusal
 // makes it a suspect, and starts a [formSearch].
 type suspects struct {
 	search formSearch
@@ -26,9 +26,9 @@ type suspects struct {
 	// refused describes the request that started the search.
 	refused shape
 
-	// formWorks says, for single rows and for packs, whether the form has been accepted. So have caps up to
-	// largestCap.
-	formWorks  [2]bool
+	// formWorks says, for single rows and for packs, whether the form has been accepted.
+	formWorks [2]bool
+	// largestCap is the highest cap that has been accepted.
 	largestCap int
 	// refusals counts those of requests that had a suspect.
 	refusals int
@@ -62,7 +62,7 @@ func (s *suspects) shapeFor(first engine.Key) shape {
 
 // inDoubt reports whether a request has a choice that was never accepted.
 func (s *suspects) inDoubt(r shape) bool {
-	return r.isTrial || !s.formWorks[kindOf(r.packed)] || r.chosenCap > s.largestCap
+	return r.isTrial || !s.formWorks[rowOrPack(r.packed)] || r.chosenCap > s.largestCap
 }
 
 // take returns how many of the ready items go into a call of the search. That is 0 while its row is out.
@@ -98,16 +98,16 @@ func (s *suspects) accept(r shape) (notes []string) {
 		notes = s.search.notes
 	case r.form != s.search.form:
 		return nil
-	case r.packed == s.refused.packed && (!s.formWorks[kindOf(r.packed)] || r.chosenCap >= s.refused.chosenCap):
+	case r.packed == s.refused.packed && (!s.formWorks[rowOrPack(r.packed)] || r.chosenCap >= s.refused.chosenCap):
 		s.search.state = idle // It was one row that the server refused.
 	}
-	s.formWorks[kindOf(r.packed)] = true
+	s.formWorks[rowOrPack(r.packed)] = true
 	s.largestCap = max(s.largestCap, r.chosenCap)
 	return notes
 }
 
 // refuse notes a refusal, and reports whether the request's rows are to be asked again because it may not be their
-// fault. C wrote the request, and is nil for one that a row spells out.
+// fault. The codec is the one that wrote the request, or nil if a row spells that out.
 func (s *suspects) refuse(r shape, row engine.Key, c *codec.Codec, keepStructured bool, message string) (again bool) {
 	switch {
 	case r.isTrial && s.searching():
@@ -124,7 +124,7 @@ func (s *suspects) refuse(r shape, row engine.Key, c *codec.Codec, keepStructure
 	}
 	var capNames codec.Choice
 	var others []codec.Choice
-	if c != nil && !s.formWorks[kindOf(r.packed)] {
+	if c != nil && !s.formWorks[rowOrPack(r.packed)] {
 		capNames, others = c.CapNames(), c.Choices(keepStructured)
 	}
 	s.row, s.refused = row, r

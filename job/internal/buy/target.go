@@ -97,7 +97,7 @@ func (e *Executor) newTarget(given Target, remembered targetMemory, rows int) (*
 		return t, err
 	}
 	t.caps.selfHosted = c.single.SelfHosted()
-	t.cache = newCache(c.single.Caching(), c.sizes[kindOf(e.packs())].tokens, rows)
+	t.cache = newCache(c.single.Caching(), c.sizes[rowOrPack(e.packs())].tokens, rows)
 	if t.cache.on {
 		t.concurrency.StartAlone()
 	}
@@ -110,7 +110,7 @@ const (
 	forPack
 )
 
-func kindOf(packed bool) int {
+func rowOrPack(packed bool) int {
 	if packed {
 		return forPack
 	}

@@ -14,8 +14,8 @@ const float32Bytes = 4
 type vectors struct {
 	// bytes is that size, once a vector has been seen.
 	bytes int
-	// unfit is what check has said of the first vector that the results could not hold.
 	check func(vector string) error
+	// unfit is what check has said of the first vector that the results could not hold.
 	unfit error
 }
 

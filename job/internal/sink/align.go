@@ -25,7 +25,7 @@ type move struct {
 // trade their values. It reports whether any row has yet to be written anew.
 func (s *storedTable) align(ctx context.Context, tx *sql.Tx, wanted []identity) (displaced bool, err error) {
 	var places []place
-	err = s.audit(ctx, tx, func(r *storedRow) error {
+	err = s.checkPositions(ctx, tx, func(r *storedRow) error {
 		places = append(places, place{r.position, r.identity, r.holdsWork()})
 		return nil
 	})

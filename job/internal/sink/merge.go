@@ -13,11 +13,11 @@ import (
 type update struct {
 	row
 	sent int64
-	// kept has the cells that stay, by slot, and base the hashes of what the job last wrote. They are those that a user
-	// has edited, and what a retired column has of the row's answer.
+	// kept has the cells that stay, by slot: those that a user has edited, and a retired column's part of the answer.
 	kept  map[int]any
 	edits int
-	base  fingerprint
+	// base has the hashes of what the job last wrote.
+	base fingerprint
 }
 
 // write merges a group of rows into the table. It takes each cell from the
@@ -97,8 +97,8 @@ func (m *mirror) compare(ctx context.Context, tx *sql.Tx, group []row) (map[int6
 		return nil
 	})
 	// A changed input cell is a correction, unless it is the sign of rows that have moved.
-	if err == nil && suspect && !m.audited {
-		err = m.audit(ctx, tx, func(*storedRow) error { return nil })
+	if err == nil && suspect && !m.positionsChecked {
+		err = m.checkPositions(ctx, tx, func(*storedRow) error { return nil })
 	}
 	return updates, err
 }

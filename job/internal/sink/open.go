@@ -32,15 +32,15 @@ func (m *mirror) open(ctx context.Context, tx *sql.Tx, status engine.Status) err
 		return err
 	}
 	m.stamp.Revision = m.written
-	m.sign(status)
+	m.updateStamp(status)
 	if m.stamp.String() == before {
 		return nil
 	}
 	return m.table.dialect.setStamp(ctx, tx, m.stamp.String())
 }
 
-// sign makes the stamp that of the job's present rows.
-func (m *mirror) sign(status engine.Status) {
+// updateStamp makes the stamp that of the job's present rows.
+func (m *mirror) updateStamp(status engine.Status) {
 	m.stamp.Version, m.stamp.Job, m.stamp.Loaded = stampVersion, status.ID, status.Loaded
 	m.stamp.Input, m.stamp.Selected = m.layout.Input, len(m.selection.States) > 0
 	m.stamp.Key, m.stamp.Settings = m.layout.Key, status.Settings
@@ -106,7 +106,7 @@ func (m *mirror) reopen(ctx context.Context, tx *sql.Tx, found catalog, status e
 	}
 	switch {
 	case m.stamp.Version == 1:
-		err = m.adopt(ctx, tx, found, status)
+		err = m.upgradeFormat1(ctx, tx, found, status)
 	case !found.hasCompanion:
 		err = conflict(errUntraceable, "its companion table %s is missing, which tells your changes from the job's",
 			m.table.companion)

@@ -14,11 +14,12 @@ import (
 type storedTable struct {
 	table *Table
 	stamp stamp
-	// bindings has one for each slot of the stamp, and userColumns those that the job does not write.
-	bindings    []binding
+	// bindings has one for each slot of the stamp.
+	bindings []binding
+	// userColumns are those that the job does not write.
 	userColumns []storedColumn
-	// audited is set once the rows have been found to be where the companion has them.
-	audited bool
+	// positionsChecked is set once the rows have been found to be where the companion has them.
+	positionsChecked bool
 }
 
 // A binding ties a slot to a column of the results and to one of the table.
@@ -171,29 +172,29 @@ func (s *storedTable) inputHashes(r *storedRow) (now, written uint64) {
 	return now, written
 }
 
-// audit refuses a table whose rows have been renumbered, as a program does
+// checkPositions refuses a table whose rows have been renumbered, as a program does
 // that sorts a table and saves it anew. Such a row holds the input of another
 // position, and that position no longer does. It calls use with each row.
-func (s *storedTable) audit(ctx context.Context, tx *sql.Tx, use func(*storedRow) error) error {
-	strays, vacated := map[uint64]bool{}, map[uint64]bool{}
+func (s *storedTable) checkPositions(ctx context.Context, tx *sql.Tx, use func(*storedRow) error) error {
+	changed, vacated := map[uint64]bool{}, map[uint64]bool{}
 	err := s.scan(ctx, tx, "", func(r *storedRow) error {
 		if now, written := s.inputHashes(r); now != written {
-			strays[now], vacated[written] = true, true
+			changed[now], vacated[written] = true, true
 		}
 		return use(r)
 	})
-	if err == nil && len(strays) > 0 {
+	if err == nil && len(changed) > 0 {
 		err = s.addDeleted(ctx, tx, vacated)
 	}
 	if err != nil {
 		return err
 	}
-	for hash := range strays {
+	for hash := range changed {
 		if vacated[hash] {
 			return conflict(errUntraceable, "its rows were renumbered, so your changes cannot be told from the job's")
 		}
 	}
-	s.audited = true
+	s.positionsChecked = true
 	return nil
 }
 

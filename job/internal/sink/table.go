@@ -25,12 +25,13 @@ type Table struct {
 	// The names of the table and its companion are quoted.
 	name, companion string
 	close           func() error
-	// file is the path of a SQLite file, unless that is the job's own and inJournal is set.
+	// file is the path of a SQLite file other than the journal, or "".
 	file      string
 	inJournal bool
-	// release ends the claim, and mirror is set once the table is open.
+	// release ends the claim.
 	release func() error
-	mirror  *mirror
+	// mirror is set once the table is open.
+	mirror *mirror
 }
 
 // A dialect is what differs between databases.

@@ -16,7 +16,7 @@ import (
 func (m *mirror) upgrade(ctx context.Context, tx *sql.Tx, found catalog, status engine.Status) (err error) {
 	switch {
 	case m.stamp.Version == 1 && m.stamp.Job == status.ID:
-		err = m.adopt(ctx, tx, found, status)
+		err = m.upgradeFormat1(ctx, tx, found, status)
 	case m.stamp.Version == 2 && found.hasCompanion:
 		m.stamp.Version, err = stampVersion, m.table.addAnswerColumns(ctx, tx)
 	default:
@@ -28,8 +28,8 @@ func (m *mirror) upgrade(ctx context.Context, tx *sql.Tx, found catalog, status 
 	return m.table.dialect.setStamp(ctx, tx, m.stamp.String())
 }
 
-// adopt makes the companion of a table of format 1, by comparing it with the job's results.
-func (m *mirror) adopt(ctx context.Context, tx *sql.Tx, found catalog, status engine.Status) error {
+// upgradeFormat1 makes the companion of a table of format 1, by comparing it with the job's results.
+func (m *mirror) upgradeFormat1(ctx context.Context, tx *sql.Tx, found catalog, status engine.Status) error {
 	if err := m.table.dialect.lock(ctx, tx); err != nil {
 		return err
 	}
@@ -54,7 +54,8 @@ func (m *mirror) adopt(ctx context.Context, tx *sql.Tx, found catalog, status en
 	}
 	// A stamp of 0 is from a first run that never ended.
 	current := m.stamp.Revision >= status.Loaded || m.stamp.Revision == 0
-	if err := old.sync(func(group []row) error { return old.trace(ctx, tx, group, current) }); err != nil {
+	write := func(group []row) error { return old.writeFormat1Hashes(ctx, tx, group, current) }
+	if err := old.sync(write); err != nil {
 		return err
 	}
 
@@ -67,10 +68,10 @@ func (m *mirror) adopt(ctx context.Context, tx *sql.Tx, found catalog, status en
 	return nil
 }
 
-// trace writes the companion's rows for a group. A cell that differs from the
+// writeFormat1Hashes writes the companion's rows for a group. A cell that differs from the
 // results is a user's, unless its row was still waiting for an answer. If the
 // table is not current, the cell could as well be left from an earlier input.
-func (m *mirror) trace(ctx context.Context, tx *sql.Tx, group []row, current bool) error {
+func (m *mirror) writeFormat1Hashes(ctx context.Context, tx *sql.Tx, group []row, current bool) error {
 	byPosition := map[int64][]table.Cell{}
 	var positions []int64
 	for _, r := range group {
