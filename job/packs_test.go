@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/batch"
 	"github.com/sluice/sluice/job"
+	"github.com/sluice/sluice/job/internal/buy/pack"
 	"github.com/sluice/sluice/sluicetest"
 )
 
@@ -140,18 +141,17 @@ func TestTheSpotCheck(t *testing.T) {
 	}
 	// By chance, the check stops about one such job in fifty. One that ignored noise would stop them all.
 	simulate(t, "allows for the model's own noise", 800, scarceRequests(sluicetest.Packs{}, 0.2), func(r *rig) {
-		const jobs = 6
+		const jobs, lateChecks = 6, 2
 		r.spec.Fields, r.spec.Pack = moodFields, 20
-		finished, checked := 0, 0
+		finished := 0
 		for i := range jobs {
 			r.spec.Out = r.path(fmt.Sprint(i, ".jsonl"))
 			summary, err := r.run()
-			checked += summary.Pack.Checked
+			within(r, "rows checked", summary.Pack.Checked, 4, pack.MaxChecks+lateChecks)
 			if err == nil {
 				finished++
 			}
 		}
-		within(r, "rows checked in a job", checked/jobs, 40, 300)
 		within(r, "jobs that were not stopped", finished, jobs/2, jobs)
 	})
 }

@@ -13,11 +13,13 @@ const (
 	// MaxChosen is the largest that can be earned. Until it is, a size above FreeSize is on trial.
 	MaxChosen = 100
 
+	// MaxChecks is the most rows that are asked again to reach a verdict. On a noisy model, chance alone can keep
+	// a doubt alive until the checks have cost more than the packs have saved.
+	MaxChecks = 300
 	// TrialChecks rows or more earn a size, by showing that under trialBound of its answers differ, the model's own
-	// noise included. It is given up once not even maxTrialChecks could show that.
-	TrialChecks    = 150
-	maxTrialChecks = 300
-	trialBound     = 0.03
+	// noise included. It is given up once not even MaxChecks could show that.
+	TrialChecks = 150
+	trialBound  = 0.03
 
 	// earlyChecks finds a fault in one answer of seven 99 times in 100. A small job gets fewer: one for each
 	// rowsPerEarlyCheck rows, but enough to find a gross fault.
@@ -156,7 +158,7 @@ func (l *Ledger) End(c *Check) {
 	switch {
 	case a.Verdict == Failed:
 		return
-	case a.provesHarm(), a.onTrial() && !differsUnder(trialBound, a.Differed, maxTrialChecks):
+	case a.provesHarm(), a.onTrial() && !differsUnder(trialBound, a.Differed, MaxChecks):
 		c.Verdict = Failed
 	case a.onTrial() && a.open == 0 && l.missing(a) == 0: // Checks that differ take longer, so none may be open.
 		c.Verdict = Earned
@@ -231,19 +233,22 @@ func (l *Ledger) For(rows int) *Account {
 
 func (a *Account) onTrial() bool { return a.Trial && a.Verdict == "" }
 
-// missing returns how many more checks a class needs before its packs go freely. A doubt has no bound.
+// inDoubt reports whether a class gets further checks, because they might prove a harm.
+func (a *Account) inDoubt() bool { return a.suggestsHarm() && a.Checked < MaxChecks }
+
+// missing returns how many more checks a class needs before its packs go freely.
 func (l *Ledger) missing(a *Account) int {
 	switch {
 	case a.Verdict == Failed:
 		return 0
 	case a.onTrial():
 		needed := TrialChecks
-		for needed < maxTrialChecks && !differsUnder(trialBound, a.Differed, needed) {
+		for needed < MaxChecks && !differsUnder(trialBound, a.Differed, needed) {
 			needed++
 		}
 		return max(needed-a.Checked, 0)
-	case a.suggestsHarm():
-		return l.early
+	case a.inDoubt():
+		return min(l.early, MaxChecks-a.Checked)
 	}
 	return max(l.early-a.Checked, 0)
 }
@@ -296,11 +301,11 @@ func (l *Ledger) Slot(a *Account, rows, start, i, checks int) int {
 // Unsettled returns how many rows of a class to check when its packs have all been bought. In a doubt the number
 // doubles each time, since a round may be a batch that takes hours.
 func (l *Ledger) Unsettled(a *Account) int {
-	if a.Verdict == Failed || a.open > 0 || a.Checked == 0 || !a.onTrial() && !a.suggestsHarm() {
+	if a.Verdict == Failed || a.open > 0 || a.Checked == 0 || !a.onTrial() && !a.inDoubt() {
 		return 0
 	}
 	if a.onTrial() {
 		return max(l.missing(a), 1)
 	}
-	return max(l.missing(a), a.Checked)
+	return min(max(l.missing(a), a.Checked), MaxChecks-a.Checked)
 }
