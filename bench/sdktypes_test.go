@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -93,9 +94,10 @@ func TestSDKTypesHoldWhatABatchJobSends(t *testing.T) {
 	checkDecodes[openai.BatchNewParams](t, posted["/batches"])
 	checkDecodes[openai.EmbeddingNewParams](t, firstBody(posted["/files"]))
 
-	// The SDK's type has texts only as blocks, which is how they are sent once one is marked for the cache.
-	// It has no temperature at all.
-	full.Model, full.System, full.Temperature = "claude", "", nil
+	// The SDK's type has no temperature. It has texts only as blocks, where the API also takes a plain string.
+	full.Model, full.Temperature = "claude", nil
 	posted = postedByBatchJob(t, sluicetest.Anthropic, full)
-	checkDecodes[anthropic.MessageBatchNewParams](t, posted["/v1/messages/batches"])
+	plainSystem := regexp.MustCompile(`"system":("(?:[^"\\]|\\.)*")`)
+	asBlocks := plainSystem.ReplaceAllString(posted["/v1/messages/batches"], `"system":[{"type":"text","text":$1}]`)
+	checkDecodes[anthropic.MessageBatchNewParams](t, asBlocks)
 }

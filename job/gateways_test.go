@@ -111,7 +111,9 @@ func TestAVectorThatIsTooLongForAWorkbookIsFoundOutAtOnce(t *testing.T) {
 		r.spec.Params = []string{"dimensions=3072"}
 		summary, err := stop[*job.Error](r)
 		r.checkSays(err.Error(), "3072 dimensions does not fit")
-		within(r, "rows bought", summary.Job.Answered, 1, 300)
+		// The first answer lets calls go that wait at the limiter, which may leave before its vector has been read.
+		const sent, waiting, textsInACall = 4, 8, 64
+		within(r, "rows bought", summary.Job.Answered, 1, (sent+waiting)*textsInACall)
 		summary, _ = stop[*job.Error](r)
 		equal(r, "calls of the same command", summary.Run.Sent, 0)
 	})
