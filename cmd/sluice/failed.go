@@ -35,9 +35,9 @@ func newFailedCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "failed JOB",
 		Short: "Show a job's failed rows, grouped by cause",
-		Long: `Failed shows the rows in a job's dead-letter queue, and the pending rows whose
-last attempt failed: for each its line in the input, what went wrong and the
-reply as it came.
+		Long: `Failed shows a job's failed rows, and the pending rows whose last attempt
+failed: for each its line in the input, what went wrong and the reply as it
+came.
 
 ` + jobHelp,
 		Example: `  sluice failed reviews.db

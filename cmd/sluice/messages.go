@@ -25,7 +25,7 @@ import (
 const (
 	exitUnexpected  = 1
 	exitUsage       = 2 // wrong usage or unreadable input; nothing was sent
-	exitFailedRows  = 3 // finished, with rows in the dead-letter queue
+	exitFailedRows  = 3 // finished, with failed rows
 	exitStopped     = 4 // stopped with rows pending
 	exitInterrupted = 130
 )

@@ -15,8 +15,8 @@ func newRetryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry JOB",
 		Short: "Try a job's failed rows again",
-		Long: `Retry gives the rows in a job's dead-letter queue a new set of attempts, and
-updates the results. It leaves pending rows to 'sluice run'.
+		Long: `Retry gives a job's failed rows a new set of attempts, and updates the results.
+It leaves pending rows to 'sluice run'.
 
 It uses the flags of the job's last run, except those given here. Flags that may
 hold a secret were not recorded, and it asks for them.
