@@ -44,3 +44,13 @@ func TestOnlyARealCredentialEditsAnAnswer(t *testing.T) {
 		}
 	}
 }
+
+func TestACredentialInAQueryIsKeptOutOfAnswers(t *testing.T) {
+	const harmless = "customer-2024-000001 colour {{a_column_with_a_long_name}}"
+	secrets := secretsOf("")
+	secrets.GuessURL("https://api.test/v1?key=" + token +
+		"&id=customer-2024-000001&sort_key=colour&token={{a_column_with_a_long_name}}")
+	if got := secrets.RedactKnown(harmless + " " + token); got != harmless+" [key]" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -122,7 +122,8 @@ func insert(secrets []secret, text string) []secret {
 	return secrets
 }
 
-// GuessURL adds the parts of an address that may be secret, and reports whether it has any.
+// GuessURL adds the parts of an address that may be secret, and reports whether it has any. A query parameter named
+// "key" or "token" may hold either data or a credential, so it is a known secret if its value looks like a key.
 func (s *Secrets) GuessURL(address string) (found bool) {
 	// A path's segments are names up to this length, as a rule, and tokens beyond it.
 	const longestName = 19
@@ -134,7 +135,15 @@ func (s *Secrets) GuessURL(address string) (found bool) {
 	}
 	address, query, _ := strings.Cut(address, "?")
 	for param := range strings.SplitSeq(query, "&") {
-		guess(param[strings.IndexByte(param, '=')+1:])
+		name, value, hasName := strings.Cut(param, "=")
+		if !hasName {
+			value = param
+		}
+		guess(value)
+		isWrittenOut := !strings.Contains(value, "{{")
+		if (name == "key" || name == "token") && isWrittenOut && LooksLikeKey(value) {
+			s.Add(value)
+		}
 	}
 	_, address, _ = strings.Cut(address, "://")
 	segments := strings.Split(address, "/")
