@@ -65,7 +65,7 @@ func (c command) valid() command {
 }
 
 func (c command) String() string {
-	text := fmt.Sprintf("into %v: %q of %s", c.place, c.prompt, c.models)
+	parts := []string{fmt.Sprintf("into %v: %q of %s", c.place, c.prompt, c.models)}
 	for _, setting := range []struct {
 		name  string
 		value any
@@ -75,10 +75,10 @@ func (c command) String() string {
 		{"redo", c.redo}, {"sample", c.sample}, {"budget", c.budget},
 	} {
 		if !slices.Contains([]any{"", false, 0, job.Budget{}}, setting.value) {
-			text += fmt.Sprintf(", %s %v", setting.name, setting.value)
+			parts = append(parts, fmt.Sprintf("%s %v", setting.name, setting.value))
 		}
 	}
-	return text
+	return strings.Join(parts, ", ")
 }
 
 // spec writes the input, and returns the job.

@@ -86,12 +86,12 @@ func TestOwnHeadersAreObeyedAndNotSent(t *testing.T) {
 			synctest.Wait()
 		}
 		time.Sleep(2 * time.Minute)
-		order := ""
+		var order strings.Builder
 		for _, a := range r.provider.Arrivals() {
-			order += a.Prompt
+			order.WriteString(a.Prompt)
 		}
-		if order != "12345" {
-			t.Errorf("served in the order %s", order)
+		if order.String() != "12345" {
+			t.Errorf("served in the order %s", &order)
 		}
 	})
 }

@@ -52,7 +52,8 @@ func prefetch[T any](list iter.Seq2[T, error], size func(T) int) iter.Seq2[T, er
 		}()
 		defer func() {
 			quit.Store(true)
-			for range groups { // This lasts until the goroutine has ended.
+			for open := true; open; { // This lasts until the goroutine has ended.
+				_, open = <-groups
 			}
 		}()
 		for group := range groups {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -141,10 +142,11 @@ func followChanges(t *testing.T, seed uint64, changes int) (checked int) {
 		}
 	})
 
-	story := fmt.Sprintf("A call comes every %v, and gives up after %v.\n", period, timeout)
+	story := new(strings.Builder)
+	fmt.Fprintf(story, "A call comes every %v, and gives up after %v.\n", period, timeout)
 	for range changes {
 		state := present.Load()
-		story += fmt.Sprintf("%s: %s\n", time.Now().Format(time.TimeOnly), state.headline)
+		fmt.Fprintf(story, "%s: %s\n", time.Now().Format(time.TimeOnly), state.headline)
 		if witness.await(state.wrongKey) {
 			checked++
 			time.Sleep(prompt)

@@ -19,21 +19,22 @@ import (
 // pdf returns a document of empty pages.
 func pdf(pages int) []byte {
 	objects := []string{"<</Type/Catalog/Pages 2 0 R>>", ""}
-	kids := ""
+	var kids strings.Builder
 	for i := range pages {
 		objects = append(objects, "<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]>>")
-		kids += fmt.Sprintf("%d 0 R ", i+3)
+		fmt.Fprintf(&kids, "%d 0 R ", i+3)
 	}
-	objects[1] = fmt.Sprintf("<</Type/Pages/Kids[%s]/Count %d>>", kids, pages)
+	objects[1] = fmt.Sprintf("<</Type/Pages/Kids[%s]/Count %d>>", &kids, pages)
 
 	body := "%PDF-1.4\n"
-	table := fmt.Sprintf("xref\n0 %d\n0000000000 65535 f \n", len(objects)+1)
+	var table strings.Builder
+	fmt.Fprintf(&table, "xref\n0 %d\n0000000000 65535 f \n", len(objects)+1)
 	for i, object := range objects {
-		table += fmt.Sprintf("%010d 00000 n \n", len(body))
+		fmt.Fprintf(&table, "%010d 00000 n \n", len(body))
 		body += fmt.Sprintf("%d 0 obj\n%s\nendobj\n", i+1, object)
 	}
 	const trailer = "%s%strailer\n<</Size %d/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n"
-	return fmt.Appendf(nil, trailer, body, table, len(objects)+1, len(body))
+	return fmt.Appendf(nil, trailer, body, &table, len(objects)+1, len(body))
 }
 
 func samples(t testing.TB) map[string][]byte {
