@@ -27,6 +27,9 @@ func (e *Executor) askAnotherWay(r *request, reply *provider.Reply, status int) 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	t := r.target
+	if cause == provider.CauseTooLong && !r.isTrial && r.extent().fitsWithin(t.suspects.longest) {
+		return nil // The context has room for this cap, so a lower one would not help.
+	}
 	if mayPass && e.hasSuspect(r) && r.hint.Refusals < refusalsInARow {
 		r.hint.Refusals++
 		// The plainest forms are each tried once, since nothing is given up for their refusal.
@@ -88,6 +91,9 @@ func (r *request) noteAccepted() bool {
 	defer t.mu.Unlock()
 	if r.hint.LowCap {
 		t.caps.lowFrom = min(cmp.Or(t.caps.lowFrom, r.estimate), r.estimate)
+	}
+	if r.extent().total() > t.suspects.longest.total() {
+		t.suspects.longest = r.extent()
 	}
 	r.hint.Refusals = 0
 	notes := t.suspects.accept(r.shape)

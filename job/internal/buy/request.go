@@ -81,6 +81,8 @@ func (r *request) setBody(from task.Request) {
 	r.worst = r.prices.most(max(r.estimate, len(r.body)), r.outputCap, 1)
 }
 
+func (r *request) extent() extent { return extent{input: r.estimate, cap: r.outputCap} }
+
 // capFor returns the cap for a request whose prompt can cost up to inputCost.
 func (r *request) capFor(inputCost float64) int {
 	t, rows := r.target, len(r.items)

@@ -15,6 +15,8 @@ const (
 	lowestTrialCap = 256
 	// A search asks at most so many rows in a call. Two are the least that have the form of a pack.
 	trialGroup = 2
+	// estimateError is the factor by which one text may have more tokens than another with the same estimate.
+	estimateError = 4
 )
 
 // A target's suspects record which of Sluice's choices have been accepted at a target. Until one has, a refusal
@@ -30,6 +32,8 @@ type suspects struct {
 	formWorks [2]bool
 	// largestCap is the highest cap that has been accepted.
 	largestCap int
+	// longest is the accepted request that has taken the most of the model's context.
+	longest extent
 	// refusals counts those of requests that had a suspect.
 	refusals int
 	// limited is set once the plainest request has had a 429 too, and until a request is accepted.
@@ -47,6 +51,16 @@ type shape struct {
 	chosenCap int
 	// isTrial marks a call of the search.
 	isTrial bool
+}
+
+// An extent is the part of a model's context that a request takes: its estimated input, and its cap.
+type extent struct{ input, cap int }
+
+func (e extent) total() int { return e.input + e.cap }
+
+// fitsWithin reports whether a request is surely no longer than another.
+func (e extent) fitsWithin(other extent) bool {
+	return e.input*estimateError <= other.input && e.cap <= other.cap
 }
 
 func (s *suspects) searching() bool { return s.search.state != idle }
