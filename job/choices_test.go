@@ -174,6 +174,23 @@ func TestALongPromptGetsACapThatFitsBesideIt(t *testing.T) {
 	})
 }
 
+func TestARowThatIsTooLongIsNotAskedAgainIfItsCapHasHadRoom(t *testing.T) {
+	script := func(c call) (r reply) {
+		if strings.Contains(c.Prompt, "row 137") {
+			r = reply{Status: 400, Body: `{"error":{"message":"Too long.","code":"context_length_exceeded"}}`}
+		}
+		return r
+	}
+	simulate(t, "longer rows are accepted", 138, config{Script: script}, func(r *rig) {
+		for i := range 137 {
+			r.texts[i] += " " + words(200)
+		}
+		r.setRows(r.texts)
+		r.finish(1)
+		equal(r, "calls for it", r.sent("row 137"), 1)
+	})
+}
+
 func TestAModelThatRamblesIsCutShortAndOneThatReasonsIsNot(t *testing.T) {
 	var highestCap atomic.Int64
 	rambles := func(c call) (r reply) {
