@@ -103,6 +103,8 @@ func runPair(t *testing.T, provider sluicetest.Config, declared []string, differ
 				wg.Go(func() {
 					for ctx.Err() == nil {
 						post(ctx, transport, body)
+						// A call that cannot leave before the deadline fails at once, and fake time must still pass.
+						time.Sleep(time.Millisecond)
 					}
 				})
 			}

@@ -96,7 +96,11 @@ func (h *history) checkPurchases(a *attempt, d *destination, free map[need]bool)
 		h.again[s.request] = h.again[s.request] || s.pack > 1 && s.fields == closedFields
 	}
 	needs, unmet := map[request]map[need]bool{}, map[request]int{}
-	for _, row := range h.selected(a, d) {
+	rows := h.selected(a, d)
+	if a.hadBatches { // A batch of an earlier run is finished, even if it has rows outside the sample.
+		rows = append(rows, d.rows...)
+	}
+	for _, row := range rows {
 		for _, n := range row.needs {
 			if n.request != a.about(row.text) || needs[n.request][n] {
 				continue

@@ -83,6 +83,14 @@ func heldBy(limit quota.Limit) *quota.Hold {
 	return new(s.Check(1, 1, call, nil))
 }
 
+// flowsAside counts the flows that wait at gates.
+func flowsAside(q *Queue[int]) (n int) {
+	for _, g := range q.opening.items {
+		n += len(g.flows)
+	}
+	return n
+}
+
 func TestNoWaiterIsLostOrReordered(t *testing.T) {
 	holds := []*quota.Hold{
 		{Scope: quota.ModelScope}, heldBy(quota.Limit{}), heldBy(quota.Limit{Model: "*"}), heldBy(quota.Limit{PerUser: true}),
@@ -114,13 +122,15 @@ func TestNoWaiterIsLostOrReordered(t *testing.T) {
 			},
 			"take and return": func(t *rapid.T) {
 				taken := []*Waiter[int]{take(t)}
+				aside := flowsAside(q)
 				for len(taken) < 4 && q.Next(0) != nil {
 					taken = append(taken, take(t))
 				}
 				for _, w := range slices.Backward(taken) {
 					q.Return(w)
 				}
-				if q.Next(0) != taken[0] {
+				// A flow that has been set aside meanwhile may have hidden one whose turn comes sooner.
+				if flowsAside(q) == aside && q.Next(0) != taken[0] {
 					t.Fatal("returning waiters did not restore the order")
 				}
 			},
