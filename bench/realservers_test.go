@@ -172,6 +172,8 @@ func startLiteLLM(t *testing.T, cells []*cell) {
 	cmd := exec.Command(litellm, "--host", "127.0.0.1", "--port", fmt.Sprint(port), "--config", path, "--telemetry",
 		"False")
 	cmd.Env = append(os.Environ(), "LITELLM_LOCAL_MODEL_COST_MAP=True", "PYTHONPATH="+filepath.Dir(path))
+	// It does not start without a master key. The cells have keys of their own.
+	cmd.Env = append(cmd.Env, fmt.Sprintf("LITELLM_MASTER_KEY=sk-%016x%016x", rand.Uint64(), rand.Uint64()))
 	startListening(t, cmd, fmt.Sprint("127.0.0.1:", port))
 	// Its first call loads modules for seconds.
 	first := cell{url: cells[0].url, key: "sk-max_budget-1000", model: "warm"}
