@@ -158,15 +158,16 @@ func scenarios() []scenario {
 // TestQuota compares Sluice with what a Go programmer would otherwise write,
 // in fake time. With -v it prints a table.
 func TestQuota(t *testing.T) {
-	table := "\n| Provider |"
+	var table strings.Builder
+	table.WriteString("\n| Provider |")
 	for _, c := range contenders {
-		table += " " + c.name + " |"
+		table.WriteString(" " + c.name + " |")
 	}
-	table += "\n|---|" + strings.Repeat("---|", len(contenders))
+	table.WriteString("\n|---|" + strings.Repeat("---|", len(contenders)))
 	all := scenarios()
 	results := make([][]sweep.Result, len(all))
 	for i, s := range all {
-		table += "\n| " + s.name + " |"
+		table.WriteString("\n| " + s.name + " |")
 		for _, c := range contenders {
 			var r sweep.Result
 			synctest.Test(t, func(t *testing.T) {
@@ -177,13 +178,13 @@ func TestQuota(t *testing.T) {
 				}
 			})
 			results[i] = append(results[i], r)
-			table += fmt.Sprintf(" %.1f%% / %.1f%% / %d |", 100*r.Share, 100*r.Refused, r.Lost)
+			fmt.Fprintf(&table, " %.1f%% / %.1f%% / %d |", 100*r.Share, 100*r.Refused, r.Lost)
 		}
 		if ours := results[i][0]; ours.Lost > 0 || ours.Refused > 0.02 || ours.Share < 0.96 && len(s.Prompts) > 200 {
 			t.Errorf("%s: Sluice scored %+v", s.name, ours)
 		}
 	}
-	t.Log("share of the ideal throughput / calls refused / rows lost\n" + table)
+	t.Log("share of the ideal throughput / calls refused / rows lost\n" + table.String())
 	if *chartPath != "" {
 		if err := os.WriteFile(*chartPath, []byte(chart(all, results)), 0o600); err != nil {
 			t.Fatal(err)

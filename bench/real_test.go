@@ -178,20 +178,21 @@ func TestRealLimiters(t *testing.T) {
 	}
 	done.Wait()
 
-	table := "\n| Limiter | Limit | Job | Share of ideal | Refused |\n|---|---|---|---|---|"
+	var table strings.Builder
+	table.WriteString("\n| Limiter | Limit | Job | Share of ideal | Refused |\n|---|---|---|---|---|")
 	for _, c := range all {
 		stored, ran := results.Load(c)
 		if !ran {
 			continue
 		}
 		r := stored.(sweep.Result)
-		table += fmt.Sprintf("\n| %v | %.1f%% | %.1f%% |", c, 100*r.Share, 100*r.Refused)
+		fmt.Fprintf(&table, "\n| %v | %.1f%% | %.1f%% |", c, 100*r.Share, 100*r.Refused)
 		if r.Lost > 0 || r.Share < c.want.share || r.Refused > c.want.refused {
-			table += fmt.Sprintf(" missed %+v, lost %d", c.want, r.Lost)
+			fmt.Fprintf(&table, " missed %+v, lost %d", c.want, r.Lost)
 			t.Fail()
 		}
 	}
-	t.Log(table)
+	t.Log(table.String())
 }
 
 // plan returns how many calls the ideal client makes within the cell's span, and how long it takes for them.

@@ -90,7 +90,8 @@ func startHTTPRate(t *testing.T, cells []*cell) {
 
 func startHAProxy(t *testing.T, cells []*cell) {
 	haproxy := testserver.Need(t, "haproxy", "install haproxy")
-	config := "defaults\n mode http\n timeout connect 5s\n timeout client 2m\n timeout server 2m\n"
+	var config strings.Builder
+	config.WriteString("defaults\n mode http\n timeout connect 5s\n timeout client 2m\n timeout server 2m\n")
 	var address string
 	for i, c := range cells {
 		address = newAddress(t, c)
@@ -98,48 +99,51 @@ func startHAProxy(t *testing.T, cells []*cell) {
 		if !c.limit.CountsRefusals {
 			rule = fmt.Sprintf("deny deny_status 429 if { sc_gpc0_rate(0) ge %d }\n http-request sc-inc-gpc0(0)", c.limit.N)
 		}
-		config += fmt.Sprintf("listen cell%d\n bind %s\n stick-table type ip size 10 expire 10m store gpc0,%s(%.0fs)\n",
+		fmt.Fprintf(&config,
+			"listen cell%d\n bind %s\n stick-table type ip size 10 expire 10m store gpc0,%s(%.0fs)\n",
 			i, address, c.option, c.limit.Per.Seconds())
-		config += fmt.Sprintf(" http-request track-sc0 src\n http-request %s\n server model %s\n",
+		fmt.Fprintf(&config, " http-request track-sc0 src\n http-request %s\n server model %s\n",
 			rule, strings.TrimPrefix(listen(t, answer(c)), "http://"))
 	}
-	startListening(t, exec.Command(haproxy, "-db", "-f", writeConfig(t, "haproxy.cfg", config)), address)
+	startListening(t, exec.Command(haproxy, "-db", "-f", writeConfig(t, "haproxy.cfg", config.String())), address)
 }
 
 func startNginx(t *testing.T, cells []*cell) {
 	nginx := testserver.Need(t, "nginx", "install nginx")
-	config := `daemon off; master_process off; pid nginx.pid; error_log stderr crit;
+	var config strings.Builder
+	config.WriteString(`daemon off; master_process off; pid nginx.pid; error_log stderr crit;
 		events { worker_connections 4096; }
 		http { access_log off; limit_req_status 429; client_body_temp_path tmp; proxy_temp_path tmp;
-			fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;`
+			fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;`)
 	var address string
 	for i, c := range cells {
 		address = newAddress(t, c)
-		config += fmt.Sprintf("limit_req_zone $server_port zone=cell%d:1m rate=%dr/s;", i, c.limit.N)
-		config += fmt.Sprintf("server { listen %s; location / { limit_req zone=cell%d %s; proxy_pass %s; } }",
+		fmt.Fprintf(&config, "limit_req_zone $server_port zone=cell%d:1m rate=%dr/s;", i, c.limit.N)
+		fmt.Fprintf(&config, "server { listen %s; location / { limit_req zone=cell%d %s; proxy_pass %s; } }",
 			address, i, c.option, listen(t, answer(c)))
 	}
-	path := writeConfig(t, "nginx.conf", config+"}")
+	path := writeConfig(t, "nginx.conf", config.String()+"}")
 	startListening(t, exec.Command(nginx, "-p", filepath.Dir(path), "-c", path, "-e", "stderr"), address)
 }
 
 func startTraefik(t *testing.T, cells []*cell) {
 	traefik := testserver.Need(t, "traefik", "install traefik")
 	address := fmt.Sprint("127.0.0.1:", testserver.Port(t))
-	config := "[http.routers.ready]\nrule = 'Path(`/ready`)'\nservice = 'noop@internal'\n"
+	var config strings.Builder
+	config.WriteString("[http.routers.ready]\nrule = 'Path(`/ready`)'\nservice = 'noop@internal'\n")
 	for i, c := range cells {
 		c.url = fmt.Sprintf("http://%s/%d", address, i)
 		limit := fmt.Sprintf("rateLimit]\naverage = %d\nperiod = '%v'\nburst = %d", c.limit.N, c.limit.Per, c.limit.Burst)
 		if c.limit.Unit == sluice.InFlight {
 			limit = fmt.Sprintf("inFlightReq]\namount = %d", c.limit.N)
 		}
-		config += fmt.Sprintf("[http.routers.c%d]\nrule = 'PathPrefix(`/%[1]d/`)'\nservice = 'c%[1]d'\n"+
+		fmt.Fprintf(&config, "[http.routers.c%d]\nrule = 'PathPrefix(`/%[1]d/`)'\nservice = 'c%[1]d'\n"+
 			"middlewares = ['c%[1]d']\n[http.middlewares.c%[1]d.%s\n"+
 			"[[http.services.c%[1]d.loadBalancer.servers]]\nurl = %[3]q\n",
 			i, limit, listen(t, answer(c)))
 	}
 	cmd := exec.Command(traefik, "--entrypoints.web.address="+address, "--global.checknewversion=false",
-		"--providers.file.filename="+writeConfig(t, "routes.toml", config))
+		"--providers.file.filename="+writeConfig(t, "routes.toml", config.String()))
 	startListening(t, cmd, address)
 	testserver.Eventually(t, "Traefik to read its routes", func() bool {
 		resp, err := http.Get("http://" + address + "/ready")
@@ -150,9 +154,10 @@ func startTraefik(t *testing.T, cells []*cell) {
 func startLiteLLM(t *testing.T, cells []*cell) {
 	litellm := testserver.Need(t, "litellm", "install litellm with its proxy")
 	port := testserver.Port(t)
-	config := "general_settings: {custom_auth: keys.authenticate}\n" +
+	var config strings.Builder
+	config.WriteString("general_settings: {custom_auth: keys.authenticate}\n" +
 		"router_settings: {optional_pre_call_checks: [enforce_model_rate_limits], num_retries: 0}\nmodel_list:\n" +
-		"- {model_name: warm, litellm_params: {model: openai/warm, api_key: none, mock_response: ok, mock_delay: 0.1}}\n"
+		"- {model_name: warm, litellm_params: {model: openai/warm, api_key: none, mock_response: ok, mock_delay: 0.1}}\n")
 	for i, c := range cells {
 		c.url, c.model = fmt.Sprint("http://127.0.0.1:", port), fmt.Sprint("cell", i)
 		c.key = fmt.Sprintf("sk-%s-%d", c.option, c.limit.N)
@@ -161,10 +166,10 @@ func startLiteLLM(t *testing.T, cells []*cell) {
 			c.key, ofModel = "sk-max_budget-1000", fmt.Sprintf(", %s: %d", c.option, c.limit.N)
 		}
 		fastest, _ := c.latency()
-		config += fmt.Sprintf("- {model_name: %s, litellm_params: {model: openai/%[1]s, api_key: none, "+
+		fmt.Fprintf(&config, "- {model_name: %s, litellm_params: {model: openai/%[1]s, api_key: none, "+
 			"mock_response: ok, mock_delay: %g%s}}\n", c.model, fastest.Seconds(), ofModel)
 	}
-	path := writeConfig(t, "litellm.yaml", config)
+	path := writeConfig(t, "litellm.yaml", config.String())
 	// LiteLLM looks for the module beside its configuration.
 	if err := os.CopyFS(filepath.Dir(path), os.DirFS("limiters/litellm")); err != nil {
 		t.Fatal(err)

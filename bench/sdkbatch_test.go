@@ -52,12 +52,12 @@ func TestSDKOfOpenAIRunsBatches(t *testing.T) {
 				Metadata: map[string]string{"n": fmt.Sprint(i)},
 			})).ID)
 		}
-		listed := ""
+		var listed strings.Builder
 		for pager := client.Batches.ListAutoPaging(ctx, openai.BatchListParams{}); pager.Next(); {
-			listed += pager.Current().Metadata["n"]
+			listed.WriteString(pager.Current().Metadata["n"])
 		}
-		if listed != "43210" {
-			t.Errorf("listed %q, want all five, newest first", listed)
+		if listed.String() != "43210" {
+			t.Errorf("listed %q, want all five, newest first", listed.String())
 		}
 		time.Sleep(8 * time.Hour)
 		must(client.Batches.Cancel(ctx, ids[0]))
